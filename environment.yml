@@ -15,6 +15,7 @@ dependencies:
   - safetensors
   - av>=19
   - pillow
+  - ruptures
   # Text and scores
   - spacy=3.8
   - spacy-model-en_core_web_lg

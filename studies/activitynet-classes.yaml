@@ -24,3 +24,12 @@ generator:
    context_from: 1, choose_by: CIDEr-D}
 s2vt: {width: 256, dropout: 0.2, epochs: 5, batch_size: 32, learning_rate: 0.003, decay: 0.7, decay_every: 1}
 discriminators: {width: 64, dropout: 0.2, epochs: 3, rounds: 1, batch_size: 32, learning_rate: 0.004, decay_every: 1}
+
+variants:
+  best:
+    text: {min_count: 10}
+    generator: {width: 128, dropout: 0.1, epochs: 4, learning_rate: 0.005, decay: 0.6, context_from: 4,
+                choose_by: cross-entropy}
+    decoding: {samples: 64}
+    selectors:
+      best: {weights: {agreement: 1.0, consensus: 0.1, repeat: 0.3}, temperature: 0.6}

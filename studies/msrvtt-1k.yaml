@@ -30,3 +30,10 @@ s2vt:
   {width: 192, dropout: 0.25, steps: 4, max_words: 20, epochs: 24, captions_per_event: 5, batch_size: 16,
    learning_rate: 0.004, decay_every: 4, validate_every: 2, choose_by: CIDEr-D}
 discriminators: {width: 64, dropout: 0.3, epochs: 10, rounds: 3, learning_rate: 0.003, validate_every: 2}
+
+variants:
+  best:
+    supervision: {captions: msrvtt-text/train_captions.tsv}
+    text: {min_count: 12}
+    generator: {width: 192, dropout: 0.1, epochs: 5, batch_size: 32, learning_rate: 0.004, decay: 0.6, decay_every: 1,
+                validate_every: 1}

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import tiny
 import torch
@@ -5,11 +7,13 @@ from pytest import approx
 
 from vcap_lib.bench import plain
 from vcap_lib.decoding.paragraphs import Decoder, DecodingSettings, event_draws
+from vcap_lib.decoding.scorers import Judges, discriminator_scorer, repeat, siglip_scorer
 from vcap_lib.decoding.searches import Candidates
-from vcap_lib.decoding.selectors import Choice, discriminator_scorer, weighted_scores, winners
+from vcap_lib.decoding.selectors import Choice, weighted_scores, winners
+from vcap_lib.models.building import build_discriminator
+from vcap_lib.models.interface import Stream
 from vcap_lib.study.catalogue import SELECTORS
-from vcap_lib.study.settings import DiscriminatorSettings
-from vcap_lib.study.stages.discriminators import build_discriminator
+from vcap_lib.text.cider import Cider, Frequencies
 
 DATA = tiny.examples(24)
 HYBRID = SELECTORS["hybrid"]["weights"]
@@ -23,7 +27,7 @@ def choice(words, events, earlier=([], []), retrieved=([], [])):
 
 def judges():
     torch.manual_seed(1)
-    sizes = DiscriminatorSettings(width=8), DATA.stream_widths, len(DATA.vocabulary)
+    sizes = "concat", DATA.stream_widths, len(DATA.vocabulary), 8
     return {kind: build_discriminator(kind, *sizes).eval() for kind in HYBRID}
 
 
@@ -74,3 +78,36 @@ def test_a_caption_does_not_depend_on_the_other_videos_of_its_batch():
     decoder, videos = hybrid_decoder(), DATA.split("train")
     alone = {name: decoder.describe(DATA, {name: events})[name] for name, events in videos.items()}
     assert decoder.describe(DATA, videos) == alone
+
+
+def worded(*sentences):
+    return [tuple(DATA.vocabulary.encode(sentence)) for sentence in sentences]
+
+
+CIDER = Cider(Frequencies.of([["dog"], ["cat"], ["horse"], ["bird"]]))  # a word against itself scores 10 / 4
+
+
+def test_consensus_counts_every_sample_of_the_same_event():
+    offered = choice(worded("dog", "cat", "dog"), [0, 0, 1])
+    offered = replace(offered, candidates=replace(offered.candidates, count=torch.tensor([1, 3, 2])))
+    assert Judges(cider=CIDER).scorer("consensus")(offered) == approx([2.5 / 4, 2.5 * 3 / 4, 2.5])
+
+
+def test_agreement_weighs_each_event_s_own_retrieved_captions():
+    pools = {7: {"A dog.": 0.0, "dog": 0.2, "Cat": 0.8}, 9: {}}
+    offered = replace(choice(worded("dog", "cat", "dog"), [0, 0, 1]), numbers=[7, 9])
+    assert Judges(cider=CIDER, pools=pools.get).scorer("agreement")(offered) == approx([0.5, 2.0, 0])
+
+
+def test_repeat_is_minus_the_share_of_triples_that_were_said_before():
+    sentences = worded("a dog runs in the park", "a dog runs a dog runs", "a dog runs in the park")
+    offered = choice(sentences, [0, 1, 1], earlier=[worded("a dog runs on a hill"), []])
+    assert repeat(offered) == approx([-1 / 4, -1 / 4, 0])
+
+
+def test_siglip_is_the_cosine_to_the_mean_of_the_event_s_real_frames():
+    frames = Stream(torch.tensor([[[3.0, 0], [0, 4]], [[0, 1], [9, 9]]]), torch.tensor([[True, True], [True, False]]))
+    offered = choice(worded("dog", "cat", "dog"), [0, 0, 1])
+    offered = replace(offered, inputs=replace(offered.inputs, streams={"seen": frames}))
+    scorer = siglip_scorer("seen", lambda texts: [{"dog": [2, 0], "cat": [0, 5]}[text] for text in texts])
+    assert scorer(offered) == approx([0.6, 0.8, 0])

@@ -7,7 +7,7 @@ from vcap_lib.bench.retrieval import clustered_vectors
 from vcap_lib.data import CaptionedImage
 from vcap_lib.retrieval import Index
 from vcap_lib.retrieval.bank import Bank, write_bank_part
-from vcap_lib.retrieval.neighbours import find_neighbours, random_neighbour
+from vcap_lib.retrieval.neighbours import find_neighbours, random_neighbour, weighted_pool
 
 
 def bank_of(folder, ids, vectors):
@@ -46,3 +46,18 @@ def test_ties_are_broken_by_the_seed(tmp_path):
 def test_vectors_of_another_width_are_refused(tmp_path):
     with pytest.raises(InputError, match="one backbone"):
         find_neighbours(bank_of(tmp_path, ["a"], [[1, 0]]), np.ones((1, 3)), ["v"], 1)
+
+
+def test_centring_takes_each_bank_s_own_offset_away(tmp_path):
+    for name, offset in (("pictures", [0, 0, 9, 0]), ("texts", [0, 0, 0, 9])):
+        bank_of(tmp_path / name, [f"left {name}", f"right {name}"], np.add([[1, 0, 0, 0], [0, 1, 0, 0]], offset))
+    bank = Bank([tmp_path / "pictures", tmp_path / "texts"])
+    (found,) = find_neighbours(bank, np.array([[1.0, -1, 0, 0]]), ["v"], 2, centre=True)
+    assert {bank[row].id: cosine for row, cosine in found} == approx({"left pictures": 1, "left texts": 1})
+
+
+def test_an_entry_s_captions_share_its_softmax_weight(tmp_path):
+    entries = [CaptionedImage("a", ("one", "both")), CaptionedImage("b", ("both",))]
+    write_bank_part(tmp_path / "part-0.parquet", entries, np.eye(2))
+    pool = weighted_pool(Bank([tmp_path]), [(0, 0.5), (1, 0.5 - 0.1 * np.log(4))])
+    assert pool == approx({"one": 0.4, "both": 0.4 + 0.2})

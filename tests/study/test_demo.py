@@ -16,7 +16,7 @@ def study(tmp_path_factory):
 def test_the_score_collapses_when_features_are_shuffled_between_videos(study, tmp_path):
     unit = study.unit("advinf")
     videos = [video for split in ("train", "val", "test") for video in unit.videos(split)]
-    stream = unit._pipeline.events.streams["appearance"]
+    stream = unit._pipeline.annotated.streams["appearance"]
     others = random.Random(0).sample(videos, len(videos))
     shuffled = {video.id: stream.rows(other).vectors for video, other in zip(videos, others, strict=True)}
     np.savez(tmp_path / "shuffled.npz", **shuffled)

@@ -12,12 +12,12 @@ from vcap_lib.bench.measure import FlopCounter, Measurement, race
 from vcap_lib.bench.training import thesis_generator
 from vcap_lib.bench.workloads import thesis_examples
 from vcap_lib.decoding.paragraphs import Decoder, DecodingSettings, event_draws
-from vcap_lib.decoding.selectors import discriminator_scorer
+from vcap_lib.decoding.scorers import discriminator_scorer
+from vcap_lib.models.building import build_discriminator
 from vcap_lib.models.interface import Words
 from vcap_lib.study.cache import Cache, Stage, default_root
 from vcap_lib.study.catalogue import SELECTORS
 from vcap_lib.study.settings import DiscriminatorSettings
-from vcap_lib.study.stages.discriminators import build_discriminator
 from vcap_lib.training.captioning import captioning_task, validation_cross_entropy
 from vcap_lib.training.examples import Examples
 from vcap_lib.training.loop import TrainingSettings, fit, save_weights
@@ -59,8 +59,8 @@ def inference(data: Path) -> Measurement:
     model = thesis_generator(examples).eval()
     model.load_state_dict(trained)
     # A discriminator's work does not depend on its weights, so these are left untrained.
-    sizes = DiscriminatorSettings(), examples.stream_widths, len(examples.vocabulary)
-    judges = {kind: build_discriminator(kind, *sizes).to(examples.device).eval() for kind in weights}
+    sizes = examples.stream_widths, len(examples.vocabulary), DiscriminatorSettings().width
+    judges = {kind: build_discriminator(kind, "concat", *sizes).to(examples.device).eval() for kind in weights}
     scorers = {kind: discriminator_scorer(kind, judge) for kind, judge in judges.items()}
     decoder = Decoder(model, "sample", settings, scorers, weights)
 

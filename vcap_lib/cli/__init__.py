@@ -5,18 +5,18 @@ import sys
 import typer
 
 from vcap_lib.base.errors import InputError
-from vcap_lib.cli import bench, scoring, studies
+from vcap_lib.cli import bench, captioning, scoring, studies
 
 __all__ = ["main"]
 
 app = typer.Typer(
-    help="Video captioning research: run studies and score captions.",
+    help="Video captioning research: run studies, score captions, and describe your own video.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (studies.run, studies.check, scoring.score, scoring.compare, bench.bench):
+for command in (studies.run, studies.check, captioning.caption, scoring.score, scoring.compare, bench.bench):
     app.command()(command)
 
 

@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -37,14 +37,14 @@ class Header:
         return next((self.names.index(name) for name in _SPELLINGS[role] if name in self.names), None)
 
 
-def find_header(text: str) -> Header | None:
-    """The first line that names a video column and a caption column. Titles may stand above it."""
+def find_header(text: str, roles: Sequence[str] = ("video", "caption")) -> Header | None:
+    """The first line that names a column for each of the roles. Titles may stand above it."""
     for number, line in enumerate(islice(io.StringIO(text), _TITLE_LINES), 1):
         for separator in "\t,;|":
             # "Start (s)" and "video_id" are the columns "start" and "videoid".
             names = [re.sub(r"\([^()]*\)|[^a-z]", "", cell.lower()) for cell in line.split(separator)]
             header = Header(number, separator, names)
-            if header.column("video") is not None and header.column("caption") is not None:
+            if all(header.column(role) is not None for role in roles):
                 return header
     return None
 
@@ -62,15 +62,29 @@ def read_table(text: str, header: Header, path: Path) -> list[Video]:
         if is_msvd:  # its start and end name the clip that was cut out of a longer video
             events[f"{row['video']}_{row['start']}_{row['end']}"].append(Event(caption))
             continue
-        start = _seconds(row["start"], where) if row["start"] else 0.0
-        end = _seconds(row["end"], where) if row["end"] else math.inf
-        events[row["video"]].append(Event(caption, start, end))
+        events[row["video"]].append(Event(caption, *_span(row, where)))
         if row["split"] and splits.setdefault(row["video"], row["split"].lower()) != row["split"].lower():
             raise InputError(f"{where}: '{row['video']}' is in two splits, {splits[row['video']]} and {row['split']}")
     return [
         Video(name, merge_shared_spans(sorted(rows, key=lambda event: event.start)), split=splits.get(name))
         for name, rows in events.items()
     ]
+
+
+def read_spans(text: str, header: Header, path: Path) -> dict[str, list[tuple[float, float]]]:
+    """Each video's distinct spans. A table without a video column has them under the empty name."""
+    spans: dict[str, dict[tuple[float, float], None]] = defaultdict(dict)
+    for where, row in _rows(text, header, path):
+        if header.column("video") is not None and not row["video"]:
+            raise InputError(f"{where}: the row names no video")
+        spans[row["video"]][_span(row, where)] = None
+    return {name: list(each) for name, each in spans.items()}
+
+
+def _span(row: dict[str, str], where: str) -> tuple[float, float]:
+    return _seconds(row["start"], where) if row["start"] else 0.0, _seconds(row["end"], where) if row[
+        "end"
+    ] else math.inf
 
 
 def _rows(text: str, header: Header, path: Path) -> Iterator[tuple[str, dict[str, str]]]:

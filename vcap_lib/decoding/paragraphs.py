@@ -77,7 +77,8 @@ class Decoder:
             state = self.model.start(self.model.encode(inputs), None if context is None else context[: len(names)])
             candidates = self._candidates(state, names, position, source.max_words)
             earlier = [list(chosen[name]) for name in names]
-            choice = Choice(candidates, inputs, earlier, list(map(source.retrieved, events)), source.vocabulary)
+            retrieved = list(map(source.retrieved, events))
+            choice = Choice(candidates, inputs, earlier, retrieved, source.vocabulary, events)
             if watch:
                 watch(choice)
             best = winners(candidates, weighted_scores(choice, self.scorers, self.weights))

@@ -1,11 +1,12 @@
 """One stream's pooled steps for all events of a study, in a file that batches are read from."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from vcap_lib.base.arrays import create_hdf5, mapped, open_hdf5
+from vcap_lib.base.arrays import create_hdf5, mapped, open_hdf5, unit_length
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.progress import progress
 from vcap_lib.data.model import Video
@@ -45,27 +46,56 @@ def write_event_features(
         row = 0
         for video in progress(videos, "pooling events"):
             events = steps_of(video)
-            padded = [np.pad(pooled, [(0, all_steps.shape[1] - len(pooled)), (0, 0)]) for pooled, _ in events]
-            all_steps[row : row + len(events)] = padded
+            all_steps[row : row + len(events)] = _padded(events, all_steps.shape[1])
             middles[row : row + len(events)] = [middle for _, middle in events]
             row += len(events)
 
 
+def _padded(events: Sequence[tuple[np.ndarray, np.ndarray]], steps: int) -> np.ndarray:
+    return np.stack([np.pad(pooled, [(0, steps - len(pooled)), (0, 0)]) for pooled, _ in events])
+
+
+@dataclass(frozen=True)
 class EventFeatures:
     """`steps` is (events, steps, width), zero beyond each event's length. `mean` and `scale` are of training events."""
 
-    def __init__(self, path: Path) -> None:
-        self.steps = mapped(path, "steps")
-        self.middles = mapped(path, "middles")
+    steps: np.ndarray
+    lengths: np.ndarray
+    middles: np.ndarray
+    mean: np.ndarray
+    scale: float
+
+    @classmethod
+    def read(cls, path: Path) -> "EventFeatures":
         with open_hdf5(path) as file:
-            self.lengths: np.ndarray = file["lengths"][:]
-            self.mean: np.ndarray = file["mean"][:]
-            self.scale = float(file["scale"][()])
+            moments = file["mean"][:], float(file["scale"][()])
+            return cls(mapped(path, "steps"), file["lengths"][:], mapped(path, "middles"), *moments)
+
+    @classmethod
+    def of_steps(
+        cls, events: Sequence[tuple[np.ndarray, np.ndarray]], mean: np.ndarray, scale: float
+    ) -> "EventFeatures":
+        """In memory, from what `event_steps` gives."""
+        lengths = np.array([len(pooled) for pooled, _ in events])
+        return cls(_padded(events, lengths.max()), lengths, np.stack([middle for _, middle in events]), mean, scale)
+
+    @classmethod
+    def of_directions(cls, vectors: np.ndarray) -> "EventFeatures":
+        """One step an event, from unit vectors that are centred already."""
+        count, width = vectors.shape
+        return cls(vectors[:, None], np.ones(count, int), vectors, np.zeros(width), width**-0.5)
 
     @property
     def width(self) -> int:
         return self.steps.shape[-1]
 
+    def only(self, events: np.ndarray) -> "EventFeatures":
+        return replace(self, steps=self.steps[events], lengths=self.lengths[events], middles=self.middles[events])
+
     def means(self) -> np.ndarray:
         """(events, width): the mean of each event's steps."""
         return (self.steps.sum(1) / self.lengths[:, None]).astype(np.float32)
+
+    def directions(self) -> np.ndarray:
+        """(events, width): which way each event lies from the training events' mean."""
+        return unit_length(self.means() - self.mean)

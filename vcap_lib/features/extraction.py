@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import batched
 from pathlib import Path
@@ -45,23 +45,34 @@ def chosen_frames(clip: Clip, settings: StreamSettings) -> Iterator[tuple[float,
     return frames_by_rate(frames, settings.fps)
 
 
+def _windows(frames: Iterable[tuple[float, Frame]], backbone: Backbone) -> Iterator[tuple[float, np.ndarray]]:
+    """The pictures that make each vector, with their mean time. The last picture fills a short window up."""
+    resized = ((time, backbone.resize(picture(frame))) for time, frame in frames)
+    for window in batched(resized, backbone.window):
+        times, pictures = zip(*window, strict=True)
+        yield float(np.mean(times)), np.stack(pictures + pictures[-1:] * (backbone.window - len(window)))
+
+
+def embed_frames(frames: Iterable[tuple[float, Frame]], backbone: Backbone) -> Rows:
+    """One video's rows."""
+    times: list[float] = []
+    vectors = []
+    for batch in batched(_windows(frames, backbone), max(1, backbone.batch_size // backbone.window)):
+        times += [time for time, _ in batch]
+        vectors.append(backbone.embed(np.concatenate([pictures for _, pictures in batch])))
+    return Rows(np.concatenate(vectors), np.array(times))
+
+
 class _Windows(IterableDataset):
     def __init__(self, clips: Sequence[Clip], backbone: Backbone, settings: StreamSettings) -> None:
         self.clips, self.backbone, self.settings = clips, backbone, settings
 
     def __iter__(self) -> Iterator[_Window | tuple[str, str]]:
         worker = get_worker_info()
-        size = self.backbone.window
         for clip in self.clips[worker.id :: worker.num_workers] if worker else self.clips:
             try:
-                frames = (
-                    (time, self.backbone.resize(picture(frame))) for time, frame in chosen_frames(clip, self.settings)
-                )
-                for window in batched(frames, size):
-                    times, pictures = zip(*window, strict=True)
-                    yield _Window(
-                        clip.id, float(np.mean(times)), np.stack(pictures + pictures[-1:] * (size - len(window)))
-                    )
+                for time, pictures in _windows(chosen_frames(clip, self.settings), self.backbone):
+                    yield _Window(clip.id, time, pictures)
             except InputError as error:
                 yield clip.id, str(error)
 

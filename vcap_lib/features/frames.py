@@ -37,16 +37,19 @@ def picture(frame: Frame) -> Image.Image:
 def timed_frames(path: Path, folder_rate: float = 1.0) -> Iterator[tuple[float, Frame]]:
     """Every frame with its time in seconds. Frames become pictures only when they are chosen."""
     if path.is_dir():
-        yield from ((at / folder_rate, file) for at, file in enumerate(files_under(path, IMAGE_SUFFIXES)))
+        if not (files := files_under(path, IMAGE_SUFFIXES)):
+            raise InputError(f"{path}: a folder without pictures")
+        yield from ((at / folder_rate, file) for at, file in enumerate(files))
         return
     try:
         # An absolute path keeps FFmpeg from reading a name such as "concat:a.mp4" as a protocol.
         with av.open(str(path.absolute())) as container:
             streams = [each for each in container.streams.video if not each.disposition & each.disposition.attached_pic]
-            if not streams:
+            if not streams or container.format.name == "tty":  # FFmpeg would film a text file as it scrolls by
                 raise InputError(f"{path}: holds no pictures")
             if streams[0].width * streams[0].height > MAX_PIXELS:
                 raise InputError(f"{path}: its frames have more than the limit of {MAX_PIXELS:,} pixels")
+            streams[0].thread_type = "AUTO"
             gap = 1 / float(streams[0].guessed_rate or 25)
             origin, time = None, -gap
             for frame in container.decode(streams[0]):

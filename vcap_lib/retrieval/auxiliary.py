@@ -3,13 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from vcap_lib.base.files import read_json, write_json
-from vcap_lib.text.phrases import Phrase, pool_phrases
+from vcap_lib.text.phrases import Phrase, extract_phrases, pool_phrases
+from vcap_lib.text.vectors import stand_ins
 from vcap_lib.text.vocabulary import split_words
+
+if TYPE_CHECKING:
+    from gensim.models import KeyedVectors
+
+CAPTIONS_KEPT = 10  # of an order; the largest k_aux
 
 type Orders = dict[tuple[int, int | None], list[str]]
 """Ordered captions by (event, true sentence). The sentence is None where the order used no true sentence."""
@@ -29,16 +36,23 @@ def read_orders(folder: Path) -> Orders:
     return {(row["event"], row["sentence"]): row["captions"] for row in rows}
 
 
-def write_phrases(folder: Path, phrases: Mapping[str, Sequence[Phrase]], stand_ins: Mapping[str, str]) -> None:
-    listed = {caption: [[phrase.text, phrase.kind] for phrase in found] for caption, found in phrases.items()}
-    write_json(folder / "phrases.json", {"format": 1, "phrases": listed, "stand_ins": stand_ins})
-
-
 @dataclass(frozen=True)
 class AuxiliaryText:
     orders: Orders
     phrases_of: Mapping[str, Sequence[Phrase]]
     stand_ins: Mapping[str, str]  # for bank words that the vocabulary lacks, the nearest word that it has
+
+    @classmethod
+    def of(cls, orders: Orders, known: Sequence[str], vectors: "KeyedVectors") -> "AuxiliaryText":
+        """Tag the captions, and find stand-ins among the `known` words."""
+        captions = sorted({caption for ordered in orders.values() for caption in ordered})
+        phrases = dict(zip(captions, extract_phrases(captions), strict=True))
+        texts = [*captions, *(phrase.text for found in phrases.values() for phrase in found)]
+        return cls(orders, phrases, stand_ins({word for text in texts for word in split_words(text)}, known, vectors))
+
+    def write_phrases(self, folder: Path) -> None:
+        listed = {caption: [[each.text, each.kind] for each in found] for caption, found in self.phrases_of.items()}
+        write_json(folder / "phrases.json", {"format": 1, "phrases": listed, "stand_ins": self.stand_ins})
 
     @classmethod
     def read(cls, orders: Path, phrases: Path) -> "AuxiliaryText":

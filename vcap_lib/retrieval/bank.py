@@ -1,6 +1,7 @@
 """A bank: captions with a unit vector for each entry, stored in parts."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Self
 
@@ -78,6 +79,16 @@ class Bank:
     def ids(self) -> pa.ChunkedArray:
         return self._table["id"]
 
-    def blocks(self) -> Iterator[np.ndarray]:
-        """The vectors, part by part. Each is unmapped after use, so they do not add up in memory."""
-        return (mapped(part, "vectors") for part in self._parts)
+    def blocks(self, centred: bool = False) -> Iterator[np.ndarray]:
+        """The vectors, part by part. Each is unmapped after use, so they do not add up in memory.
+
+        `centred` takes each folder's own mean away, as one may hold pictures and another texts.
+        """
+        for _, group in groupby(self._parts, lambda part: part.parent):
+            parts = list(group)
+            if not centred:
+                yield from (mapped(part, "vectors") for part in parts)
+                continue
+            total = sum(mapped(part, "vectors").sum(0, float) for part in parts)
+            mean = total / sum(len(mapped(part, "vectors")) for part in parts)
+            yield from (unit_length(mapped(part, "vectors") - mean) for part in parts)

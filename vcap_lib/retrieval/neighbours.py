@@ -13,12 +13,14 @@ from vcap_lib.base.arrays import unit_length
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.progress import progress
 from vcap_lib.base.settings import Settings
+from vcap_lib.features.events import EventFeatures
 from vcap_lib.retrieval.bank import Bank
 from vcap_lib.retrieval.search import Index
 from vcap_lib.text.wmd import WordMover
 
 _QUERIES_AT_ONCE = 2048
 _TIE_NOISE = 1e-2
+_POOL_TEMPERATURE = 0.1
 
 
 class RetrievalSettings(Settings):
@@ -27,11 +29,24 @@ class RetrievalSettings(Settings):
     pool: int = Field(default=10, ge=1, le=100)
     order: Literal["truth", "consensus", "random"] = "truth"
     break_ties: bool = False
+    centre: bool = False
+
+
+type Hits = list[tuple[int, float]]
+"""Rows of the bank with their cosines, the nearest first."""
+
+type Pool = dict[str, float]
+"""An event's retrieved captions, with weights that add up to 1."""
+
+
+def query_vectors(features: EventFeatures, query: str, centre: bool = False) -> np.ndarray:
+    vectors = features.middles if query == "middle" else features.means()
+    return vectors - features.mean if centre else vectors
 
 
 def find_neighbours(
-    bank: Bank, queries: np.ndarray, videos: Sequence[str], pool: int, tie_seed: int | None = None
-) -> list[list[tuple[int, float]]]:
+    bank: Bank, queries: np.ndarray, videos: Sequence[str], pool: int, tie_seed: int | None = None, centre: bool = False
+) -> list[Hits]:
     """The `pool` nearest entries of each query, never one whose id is that of the query's own video."""
     if queries.shape[1] != bank.width:
         raise InputError(f"the queries are {queries.shape[1]} wide and the bank {bank.width}: they need one backbone")
@@ -44,7 +59,7 @@ def find_neighbours(
         return unit_length(unit_length(vectors) + _TIE_NOISE * unit_length(chance.standard_normal(vectors.shape)))
 
     def blocks() -> Iterator[np.ndarray]:
-        return map(shaken, bank.blocks())
+        return map(shaken, bank.blocks(centre))
 
     rows = np.flatnonzero(pc.is_in(bank.ids(), pa.array(set(videos), pa.string())))
     owners = dict(zip(rows.tolist(), bank.ids().take(rows).to_pylist(), strict=True))
@@ -56,6 +71,21 @@ def find_neighbours(
         for video, hits in zip(videos[start:], found, strict=False):
             neighbours.append([hit for hit in hits if owners.get(hit[0]) != video][:pool])
     return neighbours
+
+
+def captions_of(bank: Bank, hits: Hits) -> list[str]:
+    return [caption for row, _ in hits for caption in bank[row].captions]
+
+
+def weighted_pool(bank: Bank, hits: Hits) -> Pool:
+    """A softmax over the cosines weighs the entries, and an entry's captions share its weight."""
+    weights = np.exp(np.nan_to_num([cosine for _, cosine in hits]) / _POOL_TEMPERATURE)  # a random hit has no cosine
+    pool: Pool = {}
+    for (row, _), weight in zip(hits, weights / weights.sum(), strict=True):
+        captions = bank[row].captions
+        for caption in captions:
+            pool[caption] = pool.get(caption, 0) + weight / len(captions)
+    return pool
 
 
 def random_neighbour(bank: Bank, video: str, chance: np.random.Generator) -> list[int]:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-DISCRIMINATORS = ("visual", "language", "pairwise", "similarity")
+from vcap_lib.decoding.scorers import DISCRIMINATORS
+
 _HYBRID = {"visual": 0.8, "language": 0.2, "pairwise": 1.0}
 
 SELECTORS: dict[str, dict[str, Any]] = {
@@ -12,6 +13,9 @@ SELECTORS: dict[str, dict[str, Any]] = {
     **{kind: {"weights": {kind: 1.0}} for kind in DISCRIMINATORS},
     "hybrid": {"weights": _HYBRID},
     "hybrid-sim": {"weights": _HYBRID | {"similarity": 0.5}},
+    "consensus": {"weights": {"consensus": 1.0}, "temperature": 0.5},
+    "agreement": {"weights": {"agreement": 1.0}, "temperature": 0.5},
+    "best": {"weights": {"agreement": 1.0, "consensus": 0.15}, "temperature": 0.5},
 }
 
 CLUSTER_COUNTS = (10, 20, 100)
@@ -43,6 +47,13 @@ VARIANTS: dict[str, dict[str, Any]] = {
     },
     "s2vt-control": {"extends": "s2vt", "loss": {"name": "control"}},
     "s2vt-soft": {"extends": "s2vt", "loss": {"name": "soft"}},
+    "best": {
+        "extends": "advinf",
+        "selector": "best",
+        "banks": [{"training_events": True}],
+        "retrieval": {"query": "mean", "pool": 50, "centre": True},
+    },
+    "text-only": {"extends": "best", "supervision": {"videos": 0}},
 }
 
 TABLE_5_1 = ("advinf", "attention-k1", "attention-k10")

@@ -23,9 +23,9 @@ def _needed(pipeline: Pipeline) -> Iterator[list[str]]:
     settings = pipeline.settings
     choices: list[list[str | None]] = [[name] for name in settings.data.text_files()]
     choices += [[each.file, each.backbone and settings.data.videos] for each in settings.streams.values()]
-    for bank in settings.banks if pipeline.uses_phrases else []:
+    for bank in settings.banks if pipeline.uses_bank else []:
         choices += [[bank.captions], [bank.shards], [bank.vectors, bank.images]]
-    choices.append([settings.text.vectors])
+    choices += [[settings.text.vectors], [settings.supervision.captions]]
     return filter(None, (list(filter(None, names)) for names in choices))
 
 
@@ -54,7 +54,7 @@ def check(study: Study) -> Iterator[str]:
     yield f"{study.name}: " + ". ".join(filter(None, [study.settings.notice, study.settings.description]))
     missing = missing_inputs(study, units)
     yield from (f"missing: {line}" for line in missing)
-    pipeline = next((unit for unit in units if unit._pipeline.uses_phrases), units[0])._pipeline
+    pipeline = next((unit for unit in units if unit._pipeline.uses_bank), units[0])._pipeline
     remarks = Remarks()
     if all(map(pipeline.sources.has, pipeline.settings.data.text_files())):
         dataset = pipeline.sources.dataset
@@ -65,7 +65,7 @@ def check(study: Study) -> Iterator[str]:
             yield f"{split}: {len(videos):,} videos, {len(events):,} events, {sentences:,} sentences"
         yield from dataset.remarks.lines()
         yield from _streams(pipeline, remarks)
-    yield from _banks(pipeline, remarks) if pipeline.uses_phrases else ()
+    yield from _banks(pipeline, remarks) if pipeline.uses_bank else ()
     yield from remarks.lines()
     if missing:
         raise InputError(f"the study {study.name} lacks {some(line.partition(': ')[0] for line in missing)}")
@@ -79,7 +79,7 @@ def check(study: Study) -> Iterator[str]:
 
 def _streams(pipeline: Pipeline, remarks: Remarks) -> Iterator[str]:
     dataset = pipeline.sources.dataset
-    for name, stream in pipeline.events.streams.items():
+    for name, stream in pipeline.annotated.streams.items():
         if stream.stage:
             yield f"stream {name}: extracted by {stream.settings.backbone} from {len(dataset.media):,} video files"
         elif stream.settings.from_label or pipeline.sources.has(stream.imported):
@@ -89,7 +89,7 @@ def _streams(pipeline: Pipeline, remarks: Remarks) -> Iterator[str]:
             remarks.add(f"videos without features in the stream '{name}', skipped", *absent)
             if not found:
                 raise InputError(f"the stream '{name}' has no features for any video, such as {some(absent, 3)}")
-    if any(stream.stage for stream in pipeline.events.streams.values()):
+    if any(stream.stage for stream in pipeline.annotated.streams.values()):
         if not dataset.media and pipeline.sources.has(pipeline.settings.data.videos):
             raise InputError(f"{pipeline.sources.path(str(pipeline.settings.data.videos))} holds no captioned video")
         for path in progress(dataset.media.values(), "opening videos"):

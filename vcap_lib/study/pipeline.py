@@ -5,19 +5,20 @@ from functools import cache, cached_property
 
 from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.base.plugins import look_up
-from vcap_lib.decoding.selectors import SCORERS
+from vcap_lib.decoding.scorers import BY_CIDER, DISCRIMINATORS, SCORERS
 from vcap_lib.models.fusions import FUSIONS
+from vcap_lib.retrieval.bank import BankSettings
 from vcap_lib.study.cache import Stage
-from vcap_lib.study.catalogue import DISCRIMINATORS
 from vcap_lib.study.settings import GeneratorSettings, S2vtSettings, SelectorSettings, StudySettings
 from vcap_lib.study.stages.banks import EventBankStage, FileBankStage
 from vcap_lib.study.stages.captioner import LOSSES, CaptionerStage, Material
-from vcap_lib.study.stages.captions import PredictionStage, ScoreStage
+from vcap_lib.study.stages.captions import Jury, PredictionStage, ScoreStage
 from vcap_lib.study.stages.discriminators import DiscriminatorStage
-from vcap_lib.study.stages.features import EventStage
+from vcap_lib.study.stages.features import Events, EventStage
 from vcap_lib.study.stages.retrieval import NeighbourStage, OrderStage, PhraseStage
 from vcap_lib.study.stages.sources import Sources
-from vcap_lib.study.stages.text import ClusterStage, VocabularyStage, WordVectors
+from vcap_lib.study.stages.supervision import SupervisionStage
+from vcap_lib.study.stages.text import ClusterStage, FrequencyStage, VocabularyStage, WordVectors
 
 REPORTED_SPLITS = ("val", "test")
 
@@ -26,8 +27,6 @@ class Pipeline:
     def __init__(self, settings: StudySettings, sources: Sources, seed: int) -> None:
         self.settings, self.sources, self.seed = settings, sources, seed
         self.vectors = WordVectors(sources, settings.text.vectors)
-        self.vocabulary = VocabularyStage(sources, settings.text.min_count)
-        self.clusters = ClusterStage(self.vocabulary, self.vectors, settings.loss.clusters, seed)
         self.discriminator = cache(self._discriminator)
         self.predictions = cache(self._predictions)
 
@@ -45,9 +44,36 @@ class Pipeline:
             raise unknown("stream", name, self.settings.streams)
         return name or next(iter(self.settings.streams))
 
+    @property
+    def uses_bank(self) -> bool:
+        scorers = {name for selector in self.selectors for name in self.selector(selector).weights}
+        return self.uses_phrases or bool(scorers & {"similarity", "agreement"})
+
     @cached_property
-    def events(self) -> EventStage:
+    def annotated(self) -> EventStage:
         return EventStage(self.sources, self.settings.streams, self.model_settings.steps, self.settings.missing)
+
+    @cached_property
+    def supervision(self) -> SupervisionStage | None:
+        settings, stream = self.settings.supervision, self.settings.streams[self.stream_name(None)]
+        if settings.videos is None and not settings.captions:
+            return None
+        texts = (
+            FileBankStage(self.sources, BankSettings(captions=settings.captions), stream) if settings.captions else None
+        )
+        return SupervisionStage(self.annotated, settings.videos, texts, self.seed)
+
+    @property
+    def events(self) -> Events:
+        return self.supervision or self.annotated
+
+    @cached_property
+    def vocabulary(self) -> VocabularyStage:
+        return VocabularyStage(self.sources, self.settings.text.min_count, self.supervision)
+
+    @cached_property
+    def clusters(self) -> ClusterStage:
+        return ClusterStage(self.vocabulary, self.vectors, self.settings.loss.clusters, self.seed)
 
     @cached_property
     def banks(self) -> list[Stage]:
@@ -75,9 +101,9 @@ class Pipeline:
         is_s2vt = self.settings.captioner == "s2vt"
         streams = (self.stream_name(self.settings.s2vt.stream),) if is_s2vt else tuple(self.settings.streams)
         phrases = self.phrases if self.uses_phrases else None
-        return Material(
-            self.events, self.vocabulary, streams, self.model_settings.max_words, phrases, self.settings.k_aux
-        )
+        noise = self.settings.supervision.noise if self.settings.supervision.captions else 0.0
+        max_words = self.model_settings.max_words
+        return Material(self.events, self.vocabulary, streams, max_words, phrases, self.settings.k_aux, noise)
 
     @cached_property
     def _material_with_captions(self) -> Material:
@@ -107,16 +133,21 @@ class Pipeline:
         if "pairwise" in weights and not self.sources.has_paragraphs:
             del weights["pairwise"]
         for scorer in weights:
-            look_up("scorer", scorer, SCORERS | dict.fromkeys(DISCRIMINATORS))
+            look_up("scorer", scorer, dict.fromkeys(SCORERS))
         return selector.model_copy(update={"weights": weights})
 
     def _predictions(self, name: str, split: str) -> PredictionStage:
         if split not in REPORTED_SPLITS:
             raise unknown("split", split, REPORTED_SPLITS)
         selector = self.selector(name)
-        discriminators = {kind: self.discriminator(kind) for kind in DISCRIMINATORS if kind in selector.weights}
-        material = self._material_with_captions if "similarity" in discriminators else self.material
-        return PredictionStage(self.captioner, material, selector, self.settings.decoding, discriminators, split, name)
+        jury = Jury(
+            {kind: self.discriminator(kind) for kind in DISCRIMINATORS if kind in selector.weights},
+            FrequencyStage(self.events) if selector.weights.keys() & BY_CIDER else None,
+            self.neighbours if "agreement" in selector.weights else None,
+            {stream: self.settings.streams[stream].backbone for stream in self.material.streams},
+        )
+        material = self._material_with_captions if "similarity" in selector.weights else self.material
+        return PredictionStage(self.captioner, material, selector, self.settings.decoding, jury, split, name)
 
     def scores(self, selector: str, split: str) -> ScoreStage:
         return ScoreStage(self.predictions(selector, split), self.settings.protocol)

@@ -70,6 +70,8 @@ class Run:
             return None
         say(f"{len(cache.seconds)} stages made in {time.monotonic() - started:.0f} s")
         write_results(self.study, self.study.finished(*self.units))  # so that a fault in a notebook loses no score
+        for unit in [] if self.only else self.units:
+            unit.save_model(self.study.out / "models" / f"{unit.variant}.seed{unit.seed}")
         self._execute_notebooks()
         rows = self.study.finished(*self.units)
         if self.only:

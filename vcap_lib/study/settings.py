@@ -19,6 +19,12 @@ class TextSettings(Settings):
     min_count: PositiveInt = 1
 
 
+class SupervisionSettings(Settings):
+    videos: NonNegativeInt | None = None
+    captions: str | None = None
+    noise: float = Field(default=2.0, ge=0)
+
+
 class CaptionerSettings(TrainingSettings):
     width: int = Field(default=512, ge=2, le=8192)
     dropout: float = Field(default=0.5, ge=0, lt=1)
@@ -86,6 +92,7 @@ class StudySettings(Settings):
     retrieval: RetrievalSettings = RetrievalSettings()
     k_aux: int = Field(default=1, ge=1, le=10)
     text: TextSettings = TextSettings()
+    supervision: SupervisionSettings = SupervisionSettings()
     captioner: Literal["generator", "s2vt"] = "generator"
     generator: GeneratorSettings = GeneratorSettings()
     s2vt: S2vtSettings = S2vtSettings()

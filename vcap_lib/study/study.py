@@ -110,7 +110,7 @@ class Study:
         rows: list[Row] = []
         seen = set()
         for unit in units.values():
-            if unit._pipeline.uses_phrases and not unit.settings.banks:
+            if unit._pipeline.uses_bank and not unit.settings.banks:
                 continue
             # A variant can equal an earlier one: on single clips, the pairwise head plays no part.
             key = unit._pipeline.scores(unit.settings.selector, "test").key

@@ -1,6 +1,7 @@
 """One variant with one seed: what notebooks and programs read results through."""
 
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from vcap_lib.decoding.selectors import Choice, score_table
 from vcap_lib.evaluation.scoring import Result
 from vcap_lib.features.frames import event_pictures, open_picture
 from vcap_lib.models.interface import Captioner
+from vcap_lib.study.export import export
 from vcap_lib.study.pipeline import Pipeline
 from vcap_lib.study.stages.banks import bank_remarks
 from vcap_lib.text.phrases import Phrase
@@ -42,7 +44,7 @@ class Unit:
         """What was repaired or skipped, with counts and names."""
         pipeline = self._pipeline
         found: list[Remarks] = [pipeline.sources.dataset.remarks, pipeline.events.remarks()]
-        found += map(bank_remarks, pipeline.banks if pipeline.uses_phrases else [])
+        found += map(bank_remarks, pipeline.banks if pipeline.uses_bank else [])
         return [line for remarks in found for line in remarks.lines()]
 
     @cached_property
@@ -104,7 +106,7 @@ class Unit:
 
     def discriminators(self) -> list[str]:
         """The kinds that the variant's own selector uses."""
-        return list(self._pipeline.predictions(self.settings.selector, "val").discriminators)
+        return list(self._pipeline.predictions(self.settings.selector, "val").jury.discriminators)
 
     def discriminator(self, kind: str) -> nn.Module:
         return self._pipeline.discriminator(kind).network
@@ -119,6 +121,11 @@ class Unit:
 
     def result(self, split: str = "val", selector: str | None = None) -> Result:
         return self._pipeline.scores(selector or self.settings.selector, split).result()
+
+    def save_model(self, folder: str | Path) -> Path:
+        """Write the captioner and all that its selector needs, for `Model` and `vcap caption --model`."""
+        export(self._pipeline, self.variant, folder := Path(folder).expanduser().resolve())
+        return folder
 
     def candidates(self, video: Video, selector: str | None = None) -> list[pd.DataFrame]:
         """For each event, the distinct sentences that were drawn, with each scorer's opinion; the winner first."""

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate, batched, pairwise
 
@@ -27,6 +27,22 @@ class Batch:
     previous: Tensor
 
 
+@dataclass(frozen=True)
+class Noise:
+    """The first `events` events are texts. A video's vector is a noisy copy of its text's, so training blurs theirs."""
+
+    events: int
+    size: float  # its length, where a vector's is 1
+
+    def blurred(self, stream: Stream, events: Sequence[int]) -> Stream:
+        count = len({event for event in events if event < self.events})  # rows are in the order of their numbers
+        clean = stream.steps[:count]
+        noisy = torch.nn.functional.normalize(
+            clean + self.size * clean.shape[-1] ** -0.5 * torch.randn_like(clean), dim=-1
+        )
+        return Stream(torch.cat([noisy, stream.steps[count:]]), stream.mask)
+
+
 class Examples:
     """Events are numbered through the videos in order, as in `EventFeatures` and `AuxiliaryText`."""
 
@@ -39,9 +55,10 @@ class Examples:
         auxiliary: AuxiliaryText | None = None,
         k_aux: int = 1,
         device: torch.device | None = None,
+        noise: Noise | None = None,
     ) -> None:
         self.videos, self.features, self.vocabulary, self.max_words = videos, features, vocabulary, max_words
-        self.auxiliary, self.k_aux, self.device = auxiliary, k_aux, device
+        self.auxiliary, self.k_aux, self.device, self.noise = auxiliary, k_aux, device, noise
         ends = accumulate((len(video.events) for video in videos), initial=0)
         self._numbers = [range(*span) for span in pairwise(ends)]
         self.video_of = [video for video in videos for _ in video.events]
@@ -109,9 +126,11 @@ class Examples:
             previous += [-1, *range(len(previous), len(previous) + len(paragraph) - 1)]
         events, numbers = zip(*(pair for paragraph in paragraphs for pair in paragraph), strict=True)
         sentences = [self.sentences(event)[number] for event, number in zip(events, numbers, strict=True)]
-        return Batch(
-            self.inputs(events, numbers), Sentences.of(sentences, self.device), self._tensor(np.array(previous))
-        )
+        inputs = self.inputs(events, numbers)
+        if self.noise and self.noise.events:
+            streams = {name: self.noise.blurred(stream, events) for name, stream in inputs.streams.items()}
+            inputs = replace(inputs, streams=streams)
+        return Batch(inputs, Sentences.of(sentences, self.device), self._tensor(np.array(previous)))
 
     def paragraphs(self, events: range, count: int, chance: random.Random) -> list[list[tuple[int, int]]]:
         """Up to `count` ways to tell a video, which use different sentences as far as its events have them."""

@@ -7,19 +7,22 @@ from itertools import batched
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from vcap_lib.base.errors import InputError
+from vcap_lib.base.errors import InputError, some
 from vcap_lib.base.files import read_json, write_json
 from vcap_lib.data.banks import list_shards, read_captioned_images, read_shard
 from vcap_lib.data.media import IMAGE_SUFFIXES, FileFinder, files_under
-from vcap_lib.data.model import CaptionedImage, Remarks
+from vcap_lib.data.model import CaptionedImage, Remarks, Video
 from vcap_lib.features.backbones import load_backbone
 from vcap_lib.features.frames import open_picture
 from vcap_lib.features.store import import_features
 from vcap_lib.features.streams import StreamSettings
-from vcap_lib.retrieval.bank import BankSettings, write_bank_part
+from vcap_lib.retrieval.bank import Bank, BankSettings, write_bank_part
+from vcap_lib.retrieval.neighbours import query_vectors
 from vcap_lib.study.cache import PartedStage, Stage
-from vcap_lib.study.stages.features import EventStage
+from vcap_lib.study.stages.features import Events
 from vcap_lib.study.stages.sources import Sources
 from vcap_lib.text.agreement import central_caption
 
@@ -29,17 +32,13 @@ _IMPORTED_A_PART = 20_000
 type Embedded = Iterator[tuple[CaptionedImage, np.ndarray]]
 
 
-def query_vectors(events: EventStage, stream: str, query: str) -> np.ndarray:
-    return events.features[stream].middles if query == "middle" else events.features[stream].means()
-
-
 class EventBankStage(Stage):
     """An entry's id is its video, and its `member` the event's place in that video."""
 
     name = "bank"
     label = "(training events)"
 
-    def __init__(self, events: EventStage, stream: str, query: str) -> None:
+    def __init__(self, events: Events, stream: str, query: str) -> None:
         super().__init__(events.cache, [stream, query], events)
         self.events, self.stream, self.query = events, stream, query
 
@@ -51,7 +50,7 @@ class EventBankStage(Stage):
             if video.split == "train"
             for position, event in enumerate(video.events)
         ]
-        vectors = query_vectors(self.events, self.stream, self.query)[: len(entries)]
+        vectors = query_vectors(self.events.features[self.stream], self.query)[: len(entries)]
         write_bank_part(folder / "part-00000.parquet", entries, vectors)
 
 
@@ -139,6 +138,14 @@ class FileBankStage(PartedStage):
     def _from_text(self, entries: Sequence[CaptionedImage], remarks: Remarks) -> Embedded:
         texts = [central_caption(entry.captions) for entry in entries]
         return zip(entries, load_backbone(self.backbone, self.size).embed_texts(texts), strict=True)
+
+
+def refuse_held_out_captions(bank: Bank, videos: Iterable[Video]) -> None:
+    # A bank without ids numbers its rows, and a number proves nothing.
+    held_out = [video.id for video in videos if video.split != "train" and not video.id.isdigit()]
+    leaked = bank.ids().filter(pc.is_in(bank.ids(), pa.array(held_out, pa.string())))
+    if len(leaked):
+        raise InputError(f"the bank holds captions of validation or test videos: {some(leaked.to_pylist())}")
 
 
 def bank_remarks(stage: Stage) -> Remarks:

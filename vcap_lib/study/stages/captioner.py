@@ -19,17 +19,15 @@ from vcap_lib.decoding.paragraphs import Decoder
 from vcap_lib.evaluation.java import shared_meteor
 from vcap_lib.evaluation.scoring import score
 from vcap_lib.models.attention import StreamProjection
-from vcap_lib.models.fusions import FUSIONS
-from vcap_lib.models.generator import Generator
+from vcap_lib.models.building import build_captioner
 from vcap_lib.models.interface import Captioner, Words
-from vcap_lib.models.s2vt import S2VT
 from vcap_lib.study.cache import Stage
 from vcap_lib.study.settings import GeneratorSettings, LossSettings, S2vtSettings
-from vcap_lib.study.stages.features import EventStage
+from vcap_lib.study.stages.features import Events
 from vcap_lib.study.stages.retrieval import PhraseStage
 from vcap_lib.study.stages.text import ClusterStage, VocabularyStage
 from vcap_lib.training.captioning import captioning_task, validation_cross_entropy
-from vcap_lib.training.examples import Examples
+from vcap_lib.training.examples import Examples, Noise
 from vcap_lib.training.loop import History, fit, save_weights
 from vcap_lib.training.losses import ClusterLoss, Loss, cross_entropy, scaled_cross_entropy
 
@@ -40,12 +38,13 @@ LOSSES = ("cross-entropy", "cluster", "soft", "control")
 class Material:
     """What a model reads. `streams` are those of the events' streams that it looks at."""
 
-    events: EventStage
+    events: Events
     vocabulary: VocabularyStage
     streams: tuple[str, ...]
     max_words: int
     phrases: PhraseStage | None = None
     k_aux: int = 1
+    noise: float = 0.0  # on the vectors of captions without a video
 
     @property
     def stages(self) -> list[Stage | None]:
@@ -53,14 +52,14 @@ class Material:
 
     @property
     def depends_on(self) -> list[object]:
-        return [self.streams, self.max_words, self.phrases and self.k_aux]
+        return [self.streams, self.max_words, self.phrases and self.k_aux, *filter(None, [self.noise])]
 
     @cached_property
     def examples(self) -> Examples:
         features = {name: self.events.features[name] for name in self.streams}
         auxiliary = self.phrases.auxiliary if self.phrases else None
-        vocabulary = self.vocabulary.vocabulary
-        return Examples(self.events.videos, features, vocabulary, self.max_words, auxiliary, self.k_aux, best_device())
+        text = self.vocabulary.vocabulary, self.max_words, auxiliary, self.k_aux
+        return Examples(self.events.videos, features, *text, best_device(), Noise(self.events.text_count, self.noise))
 
     def as_predictions(self, chosen: Mapping[str, list[Words]], split: str) -> Predictions:
         return {
@@ -106,15 +105,6 @@ class TrainedStage(Stage):
         return read_json(self.folder / "history.json")["epochs"]
 
 
-def build_captioner(
-    settings: GeneratorSettings | S2vtSettings, stream_widths: Mapping[str, int], words: int
-) -> Captioner:
-    if isinstance(settings, S2vtSettings):
-        return S2VT(stream_widths, words, settings.width, settings.dropout)
-    fusion = look_up("fusion", settings.fusion, FUSIONS)(settings.width)
-    return Generator(stream_widths, words, settings.width, settings.dropout, fusion)
-
-
 class CaptionerStage(TrainedStage):
     name = "captioner"
     collective = True
@@ -134,14 +124,16 @@ class CaptionerStage(TrainedStage):
         if loss.name == "control":
             published = loss.model_copy(update={"name": "cluster"})
             self.imitated = CaptionerStage(material, settings, published, clusters, protocol, seed)
-        kind = "S2VT" if isinstance(settings, S2vtSettings) else f"generator, fusion {Path(settings.fusion).name}"
+        self.fusion = settings.fusion if isinstance(settings, GeneratorSettings) else None
+        kind = f"generator, fusion {Path(self.fusion).name}" if self.fusion else "S2VT"
         self.label = f"({kind}, loss {Path(loss.name).name}, seed {seed})"
         depends_on = [material.depends_on, settings, loss if self.clusters else loss.name, protocol, seed]
         super().__init__(material.events.cache, depends_on, *material.stages, self.clusters, self.imitated)
 
     def build(self) -> Captioner:
-        examples = self.material.examples
-        return build_captioner(self.settings, examples.stream_widths, len(examples.vocabulary))
+        examples, settings = self.material.examples, self.settings
+        sizes = examples.stream_widths, len(examples.vocabulary), settings.width, settings.dropout
+        return build_captioner(self.fusion, *sizes)
 
     @property
     def model(self) -> Captioner:

@@ -1,6 +1,7 @@
 """Captioning a split under one selector, and scoring the result."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import batched
 from pathlib import Path
@@ -8,17 +9,38 @@ from pathlib import Path
 import pandas as pd
 
 from vcap_lib.base.files import read_json, write_json
-from vcap_lib.base.plugins import look_up
 from vcap_lib.data.predictions import Predictions, as_submission, read_predictions
 from vcap_lib.decoding.paragraphs import Decoder, DecodingSettings
-from vcap_lib.decoding.selectors import SCORERS, discriminator_scorer
+from vcap_lib.decoding.scorers import Judges
 from vcap_lib.evaluation.scoring import Result, score
 from vcap_lib.study.cache import PartedStage, Stage
 from vcap_lib.study.settings import SelectorSettings
 from vcap_lib.study.stages.captioner import CaptionerStage, Material
 from vcap_lib.study.stages.discriminators import DiscriminatorStage
+from vcap_lib.study.stages.retrieval import NeighbourStage
+from vcap_lib.study.stages.text import FrequencyStage
+from vcap_lib.text.cider import Cider, Frequencies
 
 _VIDEOS_A_PART = 256
+
+
+@dataclass(frozen=True)
+class Jury:
+    """The stages behind one selector's scorers."""
+
+    discriminators: Mapping[str, DiscriminatorStage]
+    frequencies: FrequencyStage | None
+    neighbours: NeighbourStage | None
+    backbones: Mapping[str, str | None]
+
+    @property
+    def stages(self) -> list[Stage | None]:
+        return [*self.discriminators.values(), self.frequencies, self.neighbours]
+
+    def judges(self) -> Judges:
+        networks = {kind: stage.network for kind, stage in self.discriminators.items()}
+        cider = Cider(Frequencies.read(self.frequencies.file)) if self.frequencies else None
+        return Judges(networks, cider, self.neighbours.pool if self.neighbours else None, self.backbones)
 
 
 class PredictionStage(PartedStage):
@@ -31,26 +53,22 @@ class PredictionStage(PartedStage):
         material: Material,
         selector: SelectorSettings,
         decoding: DecodingSettings,
-        discriminators: Mapping[str, DiscriminatorStage],
+        jury: Jury,
         split: str,
         label: str,
     ) -> None:
-        self.captioner, self.material, self.discriminators = captioner, material, discriminators
+        self.captioner, self.material, self.jury = captioner, material, jury
         self.selector, self.split, self.label = selector, split, f"({label}, {split})"
         own = {} if selector.temperature is None else {"temperature": selector.temperature}
         self.decoding = decoding.model_copy(update=own)
         search = {"greedy": None, "beam": decoding.beam, "sample": [decoding.samples, self.decoding.temperature]}
         depends_on = [selector.search, search[selector.search], selector.weights, split]
-        super().__init__(captioner.cache, depends_on, captioner, *material.stages, *discriminators.values())
+        super().__init__(captioner.cache, depends_on, captioner, *material.stages, *jury.stages)
 
     @cached_property
     def decoder(self) -> Decoder:
-        scorers = {
-            name: discriminator_scorer(name, self.discriminators[name].network)
-            if name in self.discriminators
-            else look_up("scorer", name, SCORERS)
-            for name in self.selector.weights
-        }
+        judges = self.jury.judges()
+        scorers = {name: judges.scorer(name) for name in self.selector.weights}
         model, seed = self.captioner.model, self.captioner.seed
         return Decoder(model, self.selector.search, self.decoding, scorers, self.selector.weights, seed)
 

@@ -8,7 +8,7 @@ from torch import nn
 
 from vcap_lib.base.files import read_json, write_json
 from vcap_lib.decoding.paragraphs import Decoder, DecodingSettings
-from vcap_lib.models.discriminators import LanguageDiscriminator, PairDiscriminator, VisualDiscriminator
+from vcap_lib.models.building import build_discriminator
 from vcap_lib.models.interface import Words
 from vcap_lib.study.cache import PartedStage
 from vcap_lib.study.settings import DiscriminatorSettings
@@ -47,15 +47,6 @@ class SampleStage(PartedStage):
         return [{int(event): tuple(words) for event, words in part.items()} for part in parts]
 
 
-def build_discriminator(
-    kind: str, settings: DiscriminatorSettings, stream_widths: dict[str, int], words: int
-) -> nn.Module:
-    sizes = words, settings.width, settings.dropout
-    if kind == "visual":
-        return VisualDiscriminator(stream_widths, *sizes)
-    return LanguageDiscriminator(*sizes) if kind == "language" else PairDiscriminator(*sizes, settings.head)
-
-
 class DiscriminatorStage(TrainedStage):
     name = "discriminator"
 
@@ -68,8 +59,9 @@ class DiscriminatorStage(TrainedStage):
         super().__init__(captioner.cache, [kind, used], self.samples, *material.stages)
 
     def build(self) -> nn.Module:
-        examples = self.material.examples
-        return build_discriminator(self.kind, self.settings, examples.stream_widths, len(examples.vocabulary))
+        examples, settings = self.material.examples, self.settings
+        sizes = examples.stream_widths, len(examples.vocabulary), settings.width, settings.dropout
+        return build_discriminator(self.kind, settings.head, *sizes)
 
     def make(self, folder: Path) -> None:
         model, settings, examples = self.fresh(), self.settings, self.material.examples

@@ -79,9 +79,18 @@ class StreamSource:
         return FeatureStore(self.stage.folder).faults if self.stage else []
 
 
-class EventStage(Stage):
-    """Events are numbered through `videos` in order, here and in every later stage."""
+class Events(Stage):
+    """Events are numbered through `videos` in order, here and in every later stage. The training videos come first."""
 
+    videos: list[Video]
+    features: dict[str, EventFeatures]
+    text_count = 0  # how many of the first events are captions without a video
+
+    def remarks(self) -> Remarks:
+        raise NotImplementedError
+
+
+class EventStage(Events):
     name = "events"
 
     def __init__(self, sources: Sources, streams: Mapping[str, StreamSettings], steps: int, missing: str) -> None:
@@ -118,7 +127,7 @@ class EventStage(Stage):
 
     @cached_property
     def features(self) -> dict[str, EventFeatures]:
-        return {name: EventFeatures(self.folder / f"stream-{number}.h5") for number, name in enumerate(self.streams)}
+        return {name: EventFeatures.read(self.folder / f"stream-{at}.h5") for at, name in enumerate(self.streams)}
 
     def remarks(self) -> Remarks:
         return Remarks(read_json(self.folder / "videos.json")["remarks"])

@@ -1,5 +1,6 @@
-"""The vocabulary and its word clusters. Both come from training sentences alone."""
+"""The vocabulary, its word clusters, and n-gram frequencies. All come from training sentences alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,8 +11,12 @@ import pandas as pd
 
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import read_json, write_json
+from vcap_lib.base.progress import progress
+from vcap_lib.data.model import Event, Video
 from vcap_lib.study.cache import Stage
+from vcap_lib.study.stages.features import Events
 from vcap_lib.study.stages.sources import Sources
+from vcap_lib.text.cider import Frequencies
 from vcap_lib.text.clusters import cosine_kmeans
 from vcap_lib.text.vectors import load_vectors, vectors_with_fallback
 from vcap_lib.text.vocabulary import Vocabulary
@@ -32,16 +37,36 @@ class WordVectors:
         return load_vectors(self.sources.path(self.file) if self.file else None)
 
 
+def _training_events(videos: Sequence[Video]) -> list[Event]:
+    return [event for video in videos if video.split == "train" for event in video.events]
+
+
+class FrequencyStage(Stage):
+    name = "frequencies"
+
+    def __init__(self, events: Events) -> None:
+        super().__init__(events.cache, None, events)
+        self.events = events
+
+    def make(self, folder: Path) -> None:
+        events = progress(_training_events(self.events.videos), "counting n-grams")
+        Frequencies.of(event.sentences for event in events).write(folder / "frequencies.h5")
+
+    @property
+    def file(self) -> Path:
+        return self.folder / "frequencies.h5"
+
+
 class VocabularyStage(Stage):
     name = "vocabulary"
 
-    def __init__(self, sources: Sources, min_count: int) -> None:
-        super().__init__(sources.cache, [sources.annotations, min_count], sources.demo)
-        self.sources, self.min_count = sources, min_count
+    def __init__(self, sources: Sources, min_count: int, supervision: Events | None = None) -> None:
+        super().__init__(sources.cache, [sources.annotations, min_count], sources.demo, supervision)
+        self.sources, self.min_count, self.supervision = sources, min_count, supervision
 
     def make(self, folder: Path) -> None:
-        videos = self.sources.dataset.split("train")
-        sentences = (text for video in videos for event in video.events for text in event.sentences)
+        videos = self.supervision.videos if self.supervision else self.sources.dataset.videos
+        sentences = (text for event in _training_events(videos) for text in event.sentences)
         words = Vocabulary.from_sentences(sentences, self.min_count).words
         if not words:
             raise InputError(f"no word occurs {self.min_count} times in the training captions. Lower text.min_count")

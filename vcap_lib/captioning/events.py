@@ -1,0 +1,69 @@
+"""A video's events: found at change points in its features, or read from a file."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from vcap_lib.base.errors import InputError, some
+from vcap_lib.base.files import is_json, parse_json, read_text
+from vcap_lib.base.settings import validated
+from vcap_lib.data.annotations import read_videos
+from vcap_lib.data.fields import Seconds
+from vcap_lib.data.media import FileFinder
+from vcap_lib.data.predictions import read_predictions
+from vcap_lib.data.table import find_header, read_spans
+from vcap_lib.features.streams import Rows
+
+type Span = tuple[float, float]
+
+SHORTEST_EVENT = 6.0  # seconds
+PENALTY = 1.0
+_SPANS = TypeAdapter(list[tuple[Seconds, Seconds]])
+
+
+def find_events(rows: Rows, duration: float, scale: float, penalty: float = PENALTY) -> list[Span]:
+    """Cut where the features' mean shifts, by penalised least squares (Killick, Fearnhead and Eckley, 2012).
+
+    Errors are summed over seconds and measured in the training videos' spread, `scale`. So one penalty serves any
+    backbone and rate, and a video in which nothing changes stays whole.
+    """
+    from ruptures import KernelCPD
+
+    assert rows.times is not None
+    gap = duration / len(rows.vectors)
+    least = max(2, round(SHORTEST_EVENT / gap))
+    if len(rows.vectors) < 2 * least:
+        return [(0.0, duration)]
+    signal = (rows.vectors - rows.vectors.mean(0)) * (math.sqrt(gap / rows.vectors.shape[1]) / scale)
+    *changes, _ = KernelCPD("linear", min_size=least).fit(signal.astype(np.float64)).predict(pen=penalty)
+    cuts = [float(rows.times[row - 1] + rows.times[row]) / 2 for row in changes]
+    return list(pairwise([0.0, *cuts, duration]))
+
+
+def read_events(file: Path) -> dict[str, list[Span]]:
+    """Spans by video. The name is empty where the file names no videos."""
+    text = read_text(file)
+    if not is_json(text):
+        if header := find_header(text, ("start", "end")):
+            return read_spans(text, header, file)
+        raise InputError(f"{file}: expected JSON, or a table whose header names the columns 'start' and 'end'")
+    content = parse_json(text, file)
+    if isinstance(content, list):
+        return {"": validated(_SPANS, content, str(file))}
+    if all(isinstance(each, dict) and "timestamps" in each for each in content.values()):
+        return {name: validated(_SPANS, each["timestamps"], f"{file}: '{name}'") for name, each in content.items()}
+    events = read_predictions(file) if "results" in content else {each.id: each.events for each in read_videos(file)}
+    return {name: [(event.start, event.end) for event in each] for name, each in events.items()}
+
+
+def spans_of(video: Path, listed: Mapping[str, Sequence[Span]], file: Path) -> Sequence[Span]:
+    """A video goes by its path or its file name, with or without the extension."""
+    finder = FileFinder(Path(video.anchor), [video])
+    for name in sorted(listed, key=len, reverse=True):
+        if not name or finder.find(name) or finder.find(name.removeprefix("v_")) or Path(name) == video:
+            return listed[name]
+    raise InputError(f"{video}: {file} lists no events for it, only for {some(listed, 3) or 'nothing'}")

@@ -1,0 +1,88 @@
+"""Captioned videos as text, JSON, subtitles, or a page with a player."""
+
+import base64
+import html
+import io
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from urllib.parse import quote
+
+from PIL import ImageOps
+
+from vcap_lib.base.errors import InputError, unknown
+from vcap_lib.data.model import Video
+from vcap_lib.data.predictions import as_submission
+from vcap_lib.features.frames import frames_at, picture, timed_frames
+
+FORMATS = ("text", "json", "vtt", "srt", "html")
+
+
+def render(videos: Mapping[Path, Video], format: str = "text", beside: Path | None = None) -> str:
+    """`videos` are by their files. Subtitles take one. A page that will lie in the folder `beside` links relatively."""
+    if format not in FORMATS:
+        raise unknown("format", format, FORMATS)
+    if format == "json":
+        return json.dumps(as_submission({video.id: list(video.events) for video in videos.values()}), indent=1) + "\n"
+    if format == "html":
+        return _page({Path(file): video for file, video in videos.items()}, beside)
+    if format == "text":
+        return "\n".join(
+            f"{file}\n" + "".join(f"  {_clock(e.start)} - {_clock(e.end)}  {e.sentences[0]}\n" for e in video.events)
+            for file, video in videos.items()
+        )
+    if len(videos) != 1:
+        raise InputError(f"a subtitle file is for one video, not {len(videos)}")
+    return _subtitles(next(iter(videos.values())), format)
+
+
+def _clock(seconds: float) -> str:
+    minutes, tenths = divmod(round(10 * seconds), 600)
+    return (f"{minutes // 60}:{minutes % 60:02d}" if minutes >= 60 else f"{minutes}") + f":{tenths / 10:04.1f}"
+
+
+def _subtitles(video: Video, format: str) -> str:
+    def stamp(seconds: float) -> str:
+        whole, thousandths = divmod(round(1000 * seconds), 1000)
+        mark = "." if format == "vtt" else ","
+        return f"{whole // 3600:02d}:{whole // 60 % 60:02d}:{whole % 60:02d}{mark}{thousandths:03d}"
+
+    def text(sentence: str) -> str:
+        line = " ".join(sentence.split())  # an empty line would end the cue
+        # SRT has no escapes, and players read both kinds of bracket as markup.
+        return html.escape(line, quote=False) if format == "vtt" else line.translate(str.maketrans("<>{}", "‹›()"))
+
+    cues = (
+        f"{number}\n{stamp(event.start)} --> {stamp(max(event.end, event.start + 0.001))}\n{text(event.sentences[0])}\n\n"
+        for number, event in enumerate(video.events, 1)
+    )
+    return ("WEBVTT\n\n" if format == "vtt" else "") + "".join(cues)
+
+
+def _page(videos: Mapping[Path, Video], beside: Path | None) -> str:
+    from jinja2 import Environment, StrictUndefined
+
+    def address(file: Path) -> str:
+        return quote(os.fsencode(Path(os.path.relpath(file, beside)).as_posix())) if beside else file.resolve().as_uri()
+
+    template = Path(__file__).with_name("player.html").read_text(encoding="utf-8")
+    players = [(video, address(file), _thumbnails(file, video)) for file, video in videos.items()]
+    return (
+        Environment(autoescape=True, undefined=StrictUndefined)
+        .from_string(template)
+        .render(players=players, clock=_clock)
+    )
+
+
+def _thumbnails(file: Path, video: Video) -> list[str]:
+    """Each event's middle frame. They show the video even where the browser cannot play it."""
+    middles = [(event.start + event.end) / 2 for event in video.events]
+
+    def encoded() -> Iterator[str]:
+        for _, frame in frames_at(timed_frames(file), sorted(middles)):
+            ImageOps.contain(picture(frame), (240, 240)).save(content := io.BytesIO(), "JPEG")
+            yield "data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode()
+
+    by_time = dict(zip(sorted(middles), encoded(), strict=True))
+    return [by_time[middle] for middle in middles]

@@ -1,0 +1,59 @@
+"""`vcap caption`."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from vcap_lib.base.errors import InputError
+from vcap_lib.base.files import write_text
+from vcap_lib.base.progress import say
+
+
+def caption(
+    videos: Annotated[list[Path], typer.Argument(help="Video files, or folders of frames.")],
+    model: Annotated[Path | None, typer.Option(metavar="DIR", help="A model of a run. [default: vcap's own]")] = None,
+    events: Annotated[str, typer.Option(metavar="FILE|auto|whole", help="Where the events come from.")] = "auto",
+    format: Annotated[Literal["text", "json", "vtt", "srt", "html"], typer.Option(help="What to write.")] = "text",
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a file for each video here.")] = None,
+) -> None:
+    """Describe videos, with a timed sentence for each event."""
+    names = _names(list(dict.fromkeys(videos)))
+    if format in ("vtt", "srt") and len(names) > 1 and not out:
+        raise InputError("a subtitle file is for one video. Add --out DIR to get a file for each")
+    from vcap_lib.captioning import Model, render
+
+    loaded, captioned = Model(model), {}
+    for file, name in names.items():
+        try:
+            captioned[file] = replace(loaded.caption(file, events), id=name)
+        except InputError as error:
+            if not str(error).startswith(str(file.expanduser())):
+                raise  # a fault of the model or the events would come again with every video
+            say(f"vcap: {error}")
+            continue
+        if out:
+            written = out / f"{name}.{'txt' if format == 'text' else format}"
+            write_text(written, render({file: captioned[file]}, format, out))
+            print(written, flush=True)
+    if captioned and not out:
+        print(render(captioned, format), end="")
+    if len(captioned) < len(names):
+        raise typer.Exit(2)
+
+
+def _names(files: list[Path]) -> dict[Path, str]:
+    """Each file's stem. Files that share one are numbered, so that no result takes another's place."""
+    uses, names = Counter(file.stem.casefold() for file in files), {}
+    taken = set(uses)
+    for file in files:
+        name, number = file.stem, 0
+        while uses[file.stem.casefold()] > 1 and name.casefold() in taken:
+            name = f"{file.stem}-{(number := number + 1)}"
+        if number:
+            say(f"{file} shares its name with another file, and is called '{name}'")
+        taken.add(name.casefold())
+        names[file] = name
+    return names

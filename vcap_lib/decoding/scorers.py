@@ -1,0 +1,134 @@
+"""The built-in scorers. Each gives one number for each candidate, and higher is better."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from vcap_lib.base.arrays import unit_length
+from vcap_lib.base.errors import InputError
+from vcap_lib.base.plugins import look_up
+from vcap_lib.decoding.selectors import Choice, Scorer
+from vcap_lib.features.backbones import load_backbone
+from vcap_lib.models.interface import Words
+from vcap_lib.retrieval.neighbours import Pool
+from vcap_lib.text.cider import Cider
+
+DISCRIMINATORS = ("visual", "language", "pairwise", "similarity")
+BY_CIDER = ("consensus", "agreement")
+SCORERS = (*DISCRIMINATORS, *BY_CIDER, "likelihood", "repeat", "siglip")
+
+_REMEMBERED_SENTENCES = 10  # in a long video, every common phrase has been said at some time
+_REPEATED_GRAM = 3
+
+
+def likelihood(choice: Choice) -> Tensor:
+    """Log-probability per token. The total would simply pick the shortest sample."""
+    total = choice.candidates.log_probability
+    return total / total.new_tensor([len(words) + 1 for words in choice.candidates.words])
+
+
+def repeat(choice: Choice) -> list[float]:
+    """Minus the share of a candidate's word triples that it or the last sentences have used already."""
+
+    def triples(words: Words) -> list[Words]:
+        return [words[at : at + _REPEATED_GRAM] for at in range(max(1, len(words) - _REPEATED_GRAM + 1))]
+
+    said = [{gram for words in each[-_REMEMBERED_SENTENCES:] for gram in triples(words)} for each in choice.earlier]
+    pairs = zip(map(triples, choice.candidates.words), choice.candidates.event.tolist(), strict=True)
+    return [len(set(grams) - said[event]) / len(grams) - 1 for grams, event in pairs]
+
+
+def _by_event(choice: Choice) -> Iterator[tuple[int, np.ndarray, list[str]]]:
+    """Each event's row in the batch, its candidates' rows, and their sentences."""
+    events = choice.candidates.event.cpu().numpy()
+    for event in range(len(choice.earlier)):
+        rows = np.flatnonzero(events == event)
+        yield event, rows, [choice.vocabulary.decode(choice.candidates.words[row]) for row in rows]
+
+
+def consensus_scorer(cider: Cider) -> Scorer:
+    """A candidate's mean CIDEr-D against all samples of its event: the choice of least expected loss."""
+
+    def score(choice: Choice) -> list[float]:
+        counts = choice.candidates.count.cpu().numpy()
+        scores = np.zeros(len(counts))
+        for _, rows, sentences in _by_event(choice):
+            scores[rows] = cider.between(sentences, sentences) @ counts[rows] / counts[rows].sum()
+        return scores.tolist()
+
+    return score
+
+
+def agreement_scorer(cider: Cider, pools: Callable[[int], Pool]) -> Scorer:
+    """A candidate's CIDEr-D against the retrieved captions, each by its weight."""
+
+    def score(choice: Choice) -> list[float]:
+        scores = np.zeros(len(choice.candidates.words))
+        for event, rows, sentences in _by_event(choice):
+            pool = pools(choice.numbers[event])
+            scores[rows] = cider.between(sentences, list(pool)) @ np.array(list(pool.values()))
+        return scores.tolist()
+
+    return score
+
+
+def siglip_scorer(stream: str, embed: Callable[[Sequence[str]], np.ndarray]) -> Scorer:
+    """The cosine of a candidate's text vector and the mean of its event's frames."""
+
+    def score(choice: Choice) -> list[float]:
+        seen, candidates = choice.inputs.streams[stream], choice.candidates
+        frames = (seen.steps * seen.mask[..., None]).sum(1)[choice.inputs.event[candidates.event]]
+        sentences, rows = np.unique(
+            [choice.vocabulary.decode(words) for words in candidates.words], return_inverse=True
+        )
+        return (unit_length(embed(sentences.tolist()))[rows] * unit_length(frames.cpu().numpy())).sum(1).tolist()
+
+    return score
+
+
+def discriminator_scorer(kind: str, discriminator: nn.Module) -> Scorer:
+    def score(choice: Choice) -> Tensor:
+        candidates = choice.candidates
+        if kind == "visual":
+            return discriminator(candidates.words, choice.inputs.streams, choice.inputs.event[candidates.event])
+        if kind == "language":
+            return discriminator(candidates.words)
+        partners = (
+            [each[-1:] for each in choice.earlier] if kind == "pairwise" else [each[:1] for each in choice.retrieved]
+        )
+        # A first event has no pairwise score.
+        pairs = [(at, other) for at, event in enumerate(candidates.event.tolist()) for other in partners[event]]
+        scores = torch.zeros_like(candidates.log_probability)
+        if pairs:
+            rows, others = zip(*pairs, strict=True)
+            scores[list(rows)] = discriminator([candidates.words[row] for row in rows], others)
+        return scores
+
+    return score
+
+
+@dataclass(frozen=True)
+class Judges:
+    """What the scorers draw on. Only what the named scorers need has to be there."""
+
+    discriminators: Mapping[str, nn.Module] = field(default_factory=dict)
+    cider: Cider | None = None
+    pools: Callable[[int], Pool] | None = None  # by an event's number
+    backbones: Mapping[str, str | None] = field(default_factory=dict)  # by stream
+
+    def scorer(self, name: str) -> Scorer:
+        if name in self.discriminators:
+            return discriminator_scorer(name, self.discriminators[name])
+        if name == "consensus" and self.cider:
+            return consensus_scorer(self.cider)
+        if name == "agreement" and self.cider and self.pools:
+            return agreement_scorer(self.cider, self.pools)
+        if name == "siglip":
+            stream, backbone = next(iter(self.backbones.items()))
+            if backbone is None:
+                raise InputError(f"the scorer siglip needs the stream '{stream}' to name its SigLIP backbone")
+            return siglip_scorer(stream, load_backbone(backbone, None).embed_texts)
+        return look_up("scorer", name, {"likelihood": likelihood, "repeat": repeat})

@@ -1,0 +1,89 @@
+"""CIDEr-D between many pairs of sentences at once, for choosing a caption. Reported scores come from `evaluation`."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from vcap_lib.base.arrays import create_hdf5, open_hdf5
+from vcap_lib.text.vocabulary import split_words
+
+_LONGEST_GRAM = 4
+_LENGTH_SIGMA = 6.0
+
+
+def _grams(words: Sequence[str]) -> list[tuple[int, int]]:
+    """Each n-gram as its checksum and n - 1. Checksums let a model carry frequencies without anybody's text."""
+    return [
+        (zlib.crc32(" ".join(words[at : at + more + 1]).encode()), more)
+        for more in range(_LONGEST_GRAM)
+        for at in range(len(words) - more)
+    ]
+
+
+@dataclass(frozen=True)
+class Frequencies:
+    """In how many of the `documents` each n-gram occurs. One that is not listed counts as occurring in one."""
+
+    grams: np.ndarray  # sorted
+    counts: np.ndarray
+    documents: int
+
+    @classmethod
+    def of(cls, documents: Iterable[Iterable[str]]) -> "Frequencies":
+        """A document is an event's sentences."""
+        found = [
+            np.array(list({gram for text in texts for gram, _ in _grams(split_words(text))}), np.uint32)
+            for texts in documents
+        ]
+        grams, counts = np.unique(np.concatenate(found), return_counts=True)
+        return cls(grams[counts > 1], counts[counts > 1].astype(np.uint32), len(found))
+
+    def rarity(self, grams: np.ndarray) -> np.ndarray:
+        first, after = (self.grams.searchsorted(grams.astype(np.uint32), side) for side in ("left", "right"))
+        counts = np.ones(len(grams))
+        counts[first < after] = self.counts[first[first < after]]
+        return np.log(self.documents / counts)
+
+    def write(self, path: Path) -> None:
+        with create_hdf5(path) as file:
+            file["grams"], file["counts"], file["documents"] = self.grams, self.counts, self.documents
+
+    @classmethod
+    def read(cls, path: Path) -> "Frequencies":
+        with open_hdf5(path) as file:
+            return cls(file["grams"][:], file["counts"][:], int(file["documents"][()]))
+
+
+class Cider:
+    def __init__(self, frequencies: Frequencies) -> None:
+        self._frequencies = frequencies
+        self._uses = lru_cache(maxsize=20_000)(_uses)
+
+    def between(self, candidates: Sequence[str], references: Sequence[str]) -> np.ndarray:
+        """(candidates, references): each pair's CIDEr-D, from 0 to 10."""
+        tables = [self._uses(sentence) for sentence in (*candidates, *references)]
+        rows = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
+        grams, sizes, uses, counts = np.concatenate(tables).T
+        weights, groups = self._frequencies.rarity(grams), rows * _LONGEST_GRAM + sizes
+        weights /= np.sqrt(np.bincount(groups, counts * weights**2))[groups] + 1e-12
+        # With a column for the k-th use of each n-gram, CIDEr-D's clipping is part of a plain product.
+        distinct, columns = np.unique(uses << 32 | grams, return_inverse=True)
+        values = np.where(rows < len(candidates), weights, counts * weights)
+        vectors = csr_array((values, (rows, columns)), (len(tables), len(distinct)))
+        cosines = (vectors[: len(candidates)] @ vectors[len(candidates) :].T).toarray()
+        lengths = np.bincount(rows[sizes == 0], minlength=len(tables))
+        gaps = np.subtract.outer(lengths[: len(candidates)], lengths[len(candidates) :])
+        return 10 / _LONGEST_GRAM * cosines * np.exp(-(gaps**2) / (2 * _LENGTH_SIGMA**2))
+
+
+def _uses(sentence: str) -> np.ndarray:
+    """A row for each use of an n-gram: its checksum, n - 1, which use this is, and how many there are."""
+    counts = Counter(_grams(split_words(sentence)))
+    rows = [(gram, size, use, count) for (gram, size), count in counts.items() for use in range(count)]
+    return np.array(rows, np.int64).reshape(-1, 4)
