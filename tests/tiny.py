@@ -24,6 +24,12 @@ ACTIONS = ["runs", "jumps", "sleeps", "eats"]
 ENDINGS = ["", "in the park", "on a hill", "near the old house"]
 BACKBONE = "untrained/test_resnet"
 TRAINING = {"width": 16, "epochs": 2, "batch_size": 8, "learning_rate": 0.02, "dropout": 0.1}
+MINIATURE = [f"{model}={json.dumps(TRAINING)}" for model in ("generator", "s2vt", "discriminators")] + [
+    "data.demo={videos: 24, stills: 30}",
+    f"streams.appearance={{backbone: {BACKBONE}, size: 32}}",
+    "decoding.samples=8",
+    "also=[greedy]",
+]
 
 
 def stories(count, seed=0):

@@ -8,7 +8,7 @@ from pytest import approx
 from vcap_lib.bench import plain
 from vcap_lib.decoding.paragraphs import Decoder, DecodingSettings, event_draws
 from vcap_lib.decoding.scorers import Judges, discriminator_scorer, repeat, siglip_scorer
-from vcap_lib.decoding.searches import Candidates
+from vcap_lib.decoding.searches import Candidates, greedy, sample, with_sentences
 from vcap_lib.decoding.selectors import Choice, weighted_scores, winners
 from vcap_lib.models.building import build_discriminator
 from vcap_lib.models.interface import Stream
@@ -111,3 +111,24 @@ def test_siglip_is_the_cosine_to_the_mean_of_the_event_s_real_frames():
     offered = replace(offered, inputs=replace(offered.inputs, streams={"seen": frames}))
     scorer = siglip_scorer("seen", lambda texts: [{"dog": [2, 0], "cat": [0, 5]}[text] for text in texts])
     assert scorer(offered) == approx([0.6, 0.8, 0])
+
+
+def test_the_lender_offers_the_most_agreed_captions_that_the_model_can_say():
+    pool = {"zebra": 0.5, "cat": 0.1, "Dog.": 0.15, "dog": 0.15, "horse": 0.05, "a dog runs in the park": 0.05}
+    lend = Judges(cider=CIDER, pools=lambda event: pool).lender(2, DATA.vocabulary, max_words=4)
+    assert lend(0) == worded("dog", "cat")
+
+
+@pytest.mark.parametrize("kind", ["attention", "s2vt"])
+def test_a_given_sentence_has_the_probability_and_state_that_sampling_gives_it(kind):
+    model = tiny.captioner(DATA, kind)
+    with torch.inference_mode():
+        state = model.start(model.encode(DATA.inputs([0, 1])), None)
+        drawn, first = sample(model, state, torch.rand(2, 5, 9), 1.0), greedy(model, state, 8)
+        given = [[words for words, at in zip(drawn.words, drawn.event, strict=True) if at == event] for event in (0, 1)]
+        both = with_sentences(first, model, state, given)
+    rows = {pair: row for row, pair in enumerate(zip(both.event.tolist(), both.words, strict=True))}
+    same = [rows[pair] for pair in zip(drawn.event.tolist(), drawn.words, strict=True)]
+    assert len(rows) == len(both.words) > 2 == both.count.sum()
+    torch.testing.assert_close(both.log_probability[same], drawn.log_probability)
+    torch.testing.assert_close(both.hidden[same], drawn.hidden)

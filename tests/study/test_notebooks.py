@@ -8,17 +8,11 @@ import sys
 import pandas as pd
 import papermill
 import pytest
-from tiny import BACKBONE, TRAINING
+from tiny import MINIATURE
 
 from vcap_lib.study.loading import packaged
 from vcap_lib.study.notebooks import all_notebooks
 
-MINIATURE = [f"{model}={json.dumps(TRAINING)}" for model in ("generator", "s2vt", "discriminators")] + [
-    "data.demo={videos: 24, stills: 30}",
-    f"streams.appearance={{backbone: {BACKBONE}, size: 32}}",
-    "decoding.samples=8",
-    "also=[greedy]",
-]
 
 
 def vcap_run(out, *options):

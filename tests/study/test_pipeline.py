@@ -21,7 +21,7 @@ def shared(tmp_path_factory):
     return write_study(folder / "data"), folder
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", [name for name in VARIANTS if name != "text-only"])  # it needs a text tower
 def test_every_variant_captions_every_event(shared, variant):
     unit = opened(*shared).unit(variant)
     predictions = unit.predictions("test")

@@ -54,7 +54,8 @@ def _subtitles(video: Video, format: str) -> str:
         return html.escape(line, quote=False) if format == "vtt" else line.translate(str.maketrans("<>{}", "‹›()"))
 
     cues = (
-        f"{number}\n{stamp(event.start)} --> {stamp(max(event.end, event.start + 0.001))}\n{text(event.sentences[0])}\n\n"
+        f"{number}\n{stamp(event.start)} --> {stamp(max(event.end, event.start + 0.001))}\n"
+        f"{text(event.sentences[0])}\n\n"
         for number, event in enumerate(video.events, 1)
     )
     return ("WEBVTT\n\n" if format == "vtt" else "") + "".join(cues)

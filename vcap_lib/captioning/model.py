@@ -14,7 +14,7 @@ from vcap_lib.captioning.stored import BANKS, FREQUENCIES, WEIGHTS, read_model
 from vcap_lib.captioning.watching import watch
 from vcap_lib.data.model import MAX_EVENTS, Event, Video
 from vcap_lib.decoding.paragraphs import Decoder
-from vcap_lib.decoding.scorers import BY_CIDER, DISCRIMINATORS, Judges
+from vcap_lib.decoding.scorers import DISCRIMINATORS, Judges
 from vcap_lib.features.backbones import load_backbone
 from vcap_lib.features.events import EventFeatures
 from vcap_lib.features.streams import Rows, event_steps
@@ -124,7 +124,8 @@ class Model:
 
     @cached_property
     def _cider(self) -> Cider | None:
-        return Cider(Frequencies.read(self._folder / FREQUENCIES)) if self._stored.weights.keys() & BY_CIDER else None
+        needed = self._stored.borrow or self._stored.weights.keys() & {"consensus", "agreement"}
+        return Cider(Frequencies.read(self._folder / FREQUENCIES)) if needed else None
 
     def _auxiliary(self, neighbours: list[Hits]) -> AuxiliaryText:
         file = self._stored.word_vectors
@@ -150,6 +151,7 @@ class Model:
             self._discriminators, self._cider, lambda event: weighted_pool(self._bank, neighbours[event]), backbones
         )
         scorers = {name: judges.scorer(name) for name in stored.weights}
-        decoder = Decoder(self._captioner, stored.search, stored.decoding, scorers, stored.weights, stored.seed)
+        lender = judges.lender(stored.borrow, self._vocabulary, stored.max_words)
+        decoder = Decoder(self._captioner, stored.search, stored.decoding, scorers, stored.weights, stored.seed, lender)
         (chosen,) = decoder.describe(examples, {video.id: range(len(video.events))}).values()
         return [self._vocabulary.decode(words) for words in chosen]

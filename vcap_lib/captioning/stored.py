@@ -40,6 +40,7 @@ class Description(Settings):
     head: Head
     search: Literal["greedy", "beam", "sample"]
     weights: dict[str, float]
+    borrow: int
     decoding: DecodingSettings
     seed: int
     retrieval: RetrievalSettings | None

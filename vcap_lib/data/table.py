@@ -82,9 +82,8 @@ def read_spans(text: str, header: Header, path: Path) -> dict[str, list[tuple[fl
 
 
 def _span(row: dict[str, str], where: str) -> tuple[float, float]:
-    return _seconds(row["start"], where) if row["start"] else 0.0, _seconds(row["end"], where) if row[
-        "end"
-    ] else math.inf
+    start = _seconds(row["start"], where) if row["start"] else 0.0
+    return start, _seconds(row["end"], where) if row["end"] else math.inf
 
 
 def _rows(text: str, header: Header, path: Path) -> Iterator[tuple[str, dict[str, str]]]:

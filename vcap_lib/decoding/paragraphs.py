@@ -11,7 +11,7 @@ from pydantic import Field, PositiveInt
 
 from vcap_lib.base.device import mixed_precision
 from vcap_lib.base.settings import Settings
-from vcap_lib.decoding.searches import Candidates, beam, greedy, sample
+from vcap_lib.decoding.searches import Candidates, beam, greedy, sample, with_sentences
 from vcap_lib.decoding.selectors import Choice, Scorer, weighted_scores, winners
 from vcap_lib.models.interface import Captioner, Inputs, State, Words
 from vcap_lib.text.vocabulary import START, Vocabulary
@@ -42,6 +42,7 @@ class Decoder:
     scorers: Mapping[str, Scorer] = field(default_factory=dict)
     weights: Mapping[str, float] = field(default_factory=dict)
     seed: int = 0
+    lender: Callable[[int], list[Words]] | None = None  # more candidates, by an event's number
 
     def describe(
         self,
@@ -76,6 +77,8 @@ class Decoder:
             inputs = source.inputs(events)
             state = self.model.start(self.model.encode(inputs), None if context is None else context[: len(names)])
             candidates = self._candidates(state, names, position, source.max_words)
+            if self.lender:
+                candidates = with_sentences(candidates, self.model, state, list(map(self.lender, events)))
             earlier = [list(chosen[name]) for name in names]
             retrieved = list(map(source.retrieved, events))
             choice = Choice(candidates, inputs, earlier, retrieved, source.vocabulary, events)

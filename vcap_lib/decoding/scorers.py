@@ -15,10 +15,10 @@ from vcap_lib.features.backbones import load_backbone
 from vcap_lib.models.interface import Words
 from vcap_lib.retrieval.neighbours import Pool
 from vcap_lib.text.cider import Cider
+from vcap_lib.text.vocabulary import UNKNOWN, Vocabulary
 
 DISCRIMINATORS = ("visual", "language", "pairwise", "similarity")
-BY_CIDER = ("consensus", "agreement")
-SCORERS = (*DISCRIMINATORS, *BY_CIDER, "likelihood", "repeat", "siglip")
+SCORERS = (*DISCRIMINATORS, "consensus", "agreement", "likelihood", "repeat", "siglip")
 
 _REMEMBERED_SENTENCES = 10  # in a long video, every common phrase has been said at some time
 _REPEATED_GRAM = 3
@@ -62,14 +62,17 @@ def consensus_scorer(cider: Cider) -> Scorer:
     return score
 
 
+def _agreement(cider: Cider, sentences: Sequence[str], pool: Pool) -> np.ndarray:
+    return cider.between(sentences, list(pool)) @ np.array(list(pool.values()))
+
+
 def agreement_scorer(cider: Cider, pools: Callable[[int], Pool]) -> Scorer:
     """A candidate's CIDEr-D against the retrieved captions, each by its weight."""
 
     def score(choice: Choice) -> list[float]:
         scores = np.zeros(len(choice.candidates.words))
         for event, rows, sentences in _by_event(choice):
-            pool = pools(choice.numbers[event])
-            scores[rows] = cider.between(sentences, list(pool)) @ np.array(list(pool.values()))
+            scores[rows] = _agreement(cider, sentences, pools(choice.numbers[event]))
         return scores.tolist()
 
     return score
@@ -132,3 +135,20 @@ class Judges:
                 raise InputError(f"the scorer siglip needs the stream '{stream}' to name its SigLIP backbone")
             return siglip_scorer(stream, load_backbone(backbone, None).embed_texts)
         return look_up("scorer", name, {"likelihood": likelihood, "repeat": repeat})
+
+    def lender(self, count: int, vocabulary: Vocabulary, max_words: int) -> Callable[[int], list[Words]] | None:
+        """For each event, the `count` retrieved captions that agree best with the rest, of those the model can say."""
+        cider, pools = self.cider, self.pools
+        if not (count and cider and pools):
+            return None
+
+        def lend(event: int) -> list[Words]:
+            pool = pools(event)
+            distinct = dict.fromkeys(tuple(vocabulary.encode(caption)) for caption in pool)
+            known = [words for words in distinct if 0 < len(words) <= max_words and UNKNOWN not in words]
+            if not known:
+                return []
+            agreement = _agreement(cider, list(map(vocabulary.decode, known)), pool)
+            return [known[at] for at in np.argsort(-agreement, kind="stable")[:count]]
+
+        return lend

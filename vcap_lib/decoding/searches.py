@@ -1,11 +1,12 @@
 """Greedy search, beam search and sampling, for any captioner."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from vcap_lib.models.interface import Captioner, State, Words, gather
+from vcap_lib.models.interface import Captioner, Sentences, State, Words, gather
 from vcap_lib.text.vocabulary import END, PAD, START, UNKNOWN
 
 _BLOCK = 64
@@ -115,6 +116,25 @@ def beam(model: Captioner, state: State, size: int, max_words: int) -> Candidate
         prefixes = torch.cat([prefixes[parent], word[:, None]], 1)[going]
         totals, event, place, state = totals[going], event[going], place[going], gather(state, parent[going])
     return _collect(finished)
+
+
+def with_sentences(found: Candidates, model: Captioner, state: State, given: Sequence[Sequence[Words]]) -> Candidates:
+    """`found` and each event's `given` sentences. The model reads them, so they too have a probability and a state."""
+    known = set(zip(found.event.tolist(), found.words, strict=True))
+    new = [(event, words) for event, each in enumerate(given) for words in each if (event, words) not in known]
+    if not new:
+        return found
+    event, sentences = found.event.new_tensor([event for event, _ in new]), [words for _, words in new]
+    padded, state = Sentences.of(sentences, event.device), gather(state, event)
+    totals, hidden = torch.zeros(len(new), device=event.device), state["hidden"]
+    for position, (read, written) in enumerate(zip(padded.shifted.T, padded.words.T, strict=True)):
+        state = model.step(read, state)
+        scores = next_word_scores(model, state["hidden"], position, padded.words.shape[1])
+        totals += scores.gather(1, written[:, None])[:, 0].where(written != PAD, 0)
+        hidden = state["hidden"].where(written[:, None] == END, hidden)
+    old = found.event, found.count, found.log_probability, found.hidden
+    columns = zip(old, (event, torch.zeros_like(event), totals, hidden), strict=True)
+    return Candidates(found.words + sentences, *map(torch.cat, columns))
 
 
 def _collect(finished: list[tuple[Tensor, Tensor, Tensor, Tensor, Tensor]]) -> Candidates:

@@ -58,6 +58,11 @@ class Chapter:
             raise InputError(f"the example should be a number from 0 to {len(videos) - 1}, not '{number}'")
         return videos[number]
 
+    def file(self, video: Video) -> Path:
+        if (path := self.unit.file(video)) is None:
+            raise InputError(f"the study has no file of the video '{video.id}'. Set `video` to one of yours")
+        return path
+
     def systems(self, split: str, *also: Unit) -> dict[str, list[Result]]:
         """The results in the cache, by system and then by seed. `also` is as in `Study.finished`."""
         return systems(self.study.finished(self.unit, *also), split)

@@ -37,6 +37,7 @@ def export(pipeline: Pipeline, variant: str, folder: Path) -> None:
         head=settings.discriminators.head,
         search=stage.selector.search,
         weights=stage.selector.weights,
+        borrow=stage.selector.borrow,
         decoding=stage.decoding,
         seed=pipeline.seed,
         retrieval=retrieval,

@@ -37,6 +37,10 @@ def suits(notebook: str, unit: Unit) -> bool:
             return unit.settings.captioner == "generator"
         case "07":
             return bool(unit.discriminators())
+        case "11":
+            videos = unit.settings.data.videos
+            has_files = bool(unit.settings.data.demo) or unit._pipeline.sources.has(videos)
+            return has_files and all(stream.backbone for stream in unit.settings.streams.values())
     return True
 
 

@@ -5,7 +5,7 @@ from functools import cache, cached_property
 
 from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.base.plugins import look_up
-from vcap_lib.decoding.scorers import BY_CIDER, DISCRIMINATORS, SCORERS
+from vcap_lib.decoding.scorers import DISCRIMINATORS, SCORERS
 from vcap_lib.models.fusions import FUSIONS
 from vcap_lib.retrieval.bank import BankSettings
 from vcap_lib.study.cache import Stage
@@ -46,8 +46,8 @@ class Pipeline:
 
     @property
     def uses_bank(self) -> bool:
-        scorers = {name for selector in self.selectors for name in self.selector(selector).weights}
-        return self.uses_phrases or bool(scorers & {"similarity", "agreement"})
+        selectors = map(self.selector, self.selectors)
+        return self.uses_phrases or any(each.reads_pool or "similarity" in each.weights for each in selectors)
 
     @cached_property
     def annotated(self) -> EventStage:
@@ -142,8 +142,8 @@ class Pipeline:
         selector = self.selector(name)
         jury = Jury(
             {kind: self.discriminator(kind) for kind in DISCRIMINATORS if kind in selector.weights},
-            FrequencyStage(self.events) if selector.weights.keys() & BY_CIDER else None,
-            self.neighbours if "agreement" in selector.weights else None,
+            FrequencyStage(self.events) if selector.reads_pool or "consensus" in selector.weights else None,
+            self.neighbours if selector.reads_pool else None,
             {stream: self.settings.streams[stream].backbone for stream in self.material.streams},
         )
         material = self._material_with_captions if "similarity" in selector.weights else self.material

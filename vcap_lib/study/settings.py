@@ -71,6 +71,11 @@ class SelectorSettings(Settings):
     search: Literal["greedy", "beam", "sample"] = "sample"
     weights: dict[str, float] = {}
     temperature: float | None = Field(default=None, ge=0)
+    borrow: int = Field(default=0, ge=0, le=100)
+
+    @property
+    def reads_pool(self) -> bool:
+        return bool(self.borrow or self.weights.get("agreement"))
 
 
 class StudySettings(Settings):

@@ -57,11 +57,14 @@ class Unit:
         first = self._first_events[video.split, video.id]
         return range(first, first + len(video.events))
 
+    def file(self, video: Video) -> Path | None:
+        """The video's file or folder of frames, where the study has it."""
+        return self._pipeline.sources.dataset.media.get(video.id)
+
     def pictures(self, video: Video, count: int = 1) -> list[list[Image.Image]]:
         """For each event, `count` frames spread over it; none where the study has no video files."""
-        path = self._pipeline.sources.dataset.media.get(video.id)
         stream = next(iter(self.settings.streams.values()))
-        return event_pictures(path, video, count, stream.folder_fps, stream.rows == "events")
+        return event_pictures(self.file(video), video, count, stream.folder_fps, stream.rows == "events")
 
     def steps(self, video: Video, position: int = 0, stream: str | None = None) -> np.ndarray:
         """The event's pooled features (steps, width)."""

@@ -52,7 +52,7 @@ class Material:
 
     @property
     def depends_on(self) -> list[object]:
-        return [self.streams, self.max_words, self.phrases and self.k_aux, *filter(None, [self.noise])]
+        return [self.streams, self.max_words, self.phrases and self.k_aux, self.noise]
 
     @cached_property
     def examples(self) -> Examples:

@@ -62,7 +62,7 @@ class PredictionStage(PartedStage):
         own = {} if selector.temperature is None else {"temperature": selector.temperature}
         self.decoding = decoding.model_copy(update=own)
         search = {"greedy": None, "beam": decoding.beam, "sample": [decoding.samples, self.decoding.temperature]}
-        depends_on = [selector.search, search[selector.search], selector.weights, split]
+        depends_on = [selector.search, search[selector.search], selector.weights, selector.borrow, split]
         super().__init__(captioner.cache, depends_on, captioner, *material.stages, *jury.stages)
 
     @cached_property
@@ -70,7 +70,8 @@ class PredictionStage(PartedStage):
         judges = self.jury.judges()
         scorers = {name: judges.scorer(name) for name in self.selector.weights}
         model, seed = self.captioner.model, self.captioner.seed
-        return Decoder(model, self.selector.search, self.decoding, scorers, self.selector.weights, seed)
+        lender = judges.lender(self.selector.borrow, self.material.vocabulary.vocabulary, self.material.max_words)
+        return Decoder(model, self.selector.search, self.decoding, scorers, self.selector.weights, seed, lender)
 
     def parts(self) -> Sequence[Callable[[Path], None]]:
         videos = self.material.examples.split(self.split)

@@ -41,7 +41,7 @@ class NeighbourStage(Stage):
         self.events, self.banks, self.stream, self.settings = events, banks, stream, settings
         self.random = settings.order == "random"
         self.seed = seed if self.random or settings.break_ties else None
-        depends_on = [stream, settings.query, settings.pool, self.random, self.seed, *["centre"] * settings.centre]
+        depends_on = [stream, settings.query, settings.pool, self.random, self.seed, settings.centre]
         super().__init__(events.cache, depends_on, events, *banks)
 
     @cached_property
