@@ -1,10 +1,12 @@
 import errno
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from safetensors.torch import load_file
+from tiny import MINIATURE
 
 from vcap_lib.study import Study
 from vcap_lib.study.cache import build
@@ -72,6 +74,16 @@ def test_a_disk_that_fills_at_each_write_in_turn_loses_nothing(study_file, tmp_p
         except OSError as error:
             assert error.errno == errno.ENOSPC
     assert predictions == expected and attempts > 20
+
+
+def test_a_kill_in_every_stage_gives_the_unbroken_result(tmp_path):
+    command = [sys.executable, Path(__file__).with_name("killed_runs.py"), tmp_path, *MINIATURE]
+    finished = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    assert finished.returncode == 0, finished.stderr
+    assert (tmp_path / "killed.json").read_text() == (tmp_path / "unbroken.json").read_text()
+    killed, stages = ({each.name for each in (tmp_path / at).iterdir()} for at in ("kills", "killed/vcap-cache"))
+    assert killed == stages - {"locks"} and len(killed) == 14
+    assert "resuming after epoch 2" in finished.stderr
 
 
 def test_two_runs_share_one_cache(study_file, tmp_path):

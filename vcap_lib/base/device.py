@@ -3,10 +3,11 @@
 import ctypes
 import os
 import platform
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import torch
+from torch import Tensor, nn
 
 
 def best_device() -> torch.device:
@@ -30,6 +31,17 @@ def onednn_is_faster() -> bool:
     description = Path("/proc/cpuinfo")
     processor = description.read_text() if description.exists() else platform.processor()
     return torch.backends.mkldnn.is_available() and "AuthenticAMD" in processor
+
+
+def infer_through_onednn(network: nn.Module) -> None:
+    """Make a frozen network's linear layers use oneDNN, where that is faster."""
+
+    def forward(layer: nn.Linear, inputs: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(inputs, layer.weight, layer.bias, "none", [], "")
+
+    for layer in network.modules() if onednn_is_faster() else ():
+        if type(layer) is nn.Linear and layer.weight.is_cpu:
+            layer.forward = partial(forward, layer)  # type: ignore[method-assign]
 
 
 def keep_freed_memory() -> None:

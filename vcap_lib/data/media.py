@@ -7,14 +7,8 @@ from pathlib import Path
 from vcap_lib.base.errors import InputError, some
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"}
-VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".ogv"} | {
-    ".ts",
-    ".mts",
-    ".m2ts",
-    ".3gp",
-    ".gif",
-    ".mxf",
-}
+VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".ogv"}
+VIDEO_SUFFIXES |= {".ts", ".mts", ".m2ts", ".3gp", ".gif", ".mxf"}
 
 
 def files_under(folder: Path, suffixes: set[str]) -> list[Path]:

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from vcap_lib.base.device import best_device, mixed_precision
+from vcap_lib.base.device import best_device, infer_through_onednn, mixed_precision
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.progress import progress
 
@@ -26,6 +26,7 @@ class Backbone:
     def __init__(self, network: nn.Module, side: int, mean: Sequence[float], deviation: Sequence[float]) -> None:
         self.device = best_device()
         self.network: Any = network.eval().to(self.device)
+        infer_through_onednn(self.network)
         self.side = side
         self._mean, self._deviation = (255 * torch.tensor(each, device=self.device) for each in (mean, deviation))
         if self.device.type == "cuda":

@@ -1,11 +1,13 @@
 """Pictures out of a video file or a folder of frames: upright, and timed from zero."""
 
 import io
+import struct
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
 import av
+from av.sidedata.sidedata import SideDataContainer
 from PIL import Image, ImageOps
 
 from vcap_lib.base.errors import InputError
@@ -13,6 +15,7 @@ from vcap_lib.data.media import IMAGE_SUFFIXES, files_under
 from vcap_lib.data.model import Video
 
 MAX_PIXELS = 8192 * 8192
+_CLOCK_RESET = 1.0  # seconds backwards, and more than reordered frames explain
 
 type Frame = av.VideoFrame | Path
 
@@ -31,6 +34,10 @@ def picture(frame: Frame) -> Image.Image:
     if isinstance(frame, Path):
         return open_picture(frame.read_bytes(), frame)
     image = Image.fromarray(frame.to_ndarray(format="rgb24"))
+    # `frame.side_data` would tie the frame into a cycle, and keep its pixels until the next collection.
+    if matrix := SideDataContainer(frame).get("DISPLAYMATRIX"):
+        a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+        image = ImageOps.flip(image) if a * d < b * c else image  # front cameras store a mirror image
     return image.rotate(frame.rotation, expand=True) if frame.rotation else image
 
 
@@ -53,7 +60,9 @@ def timed_frames(path: Path, folder_rate: float = 1.0) -> Iterator[tuple[float, 
             gap = 1 / float(streams[0].guessed_rate or 25)
             origin, time = None, -gap
             for frame in container.decode(streams[0]):
-                origin = frame.time if origin is None else origin
+                # The clock starts anew where recordings were joined.
+                if frame.time is not None and (origin is None or frame.time - origin < time - max(_CLOCK_RESET, 8 * gap)):
+                    origin = frame.time - (time + gap)
                 stamped = None if frame.time is None or origin is None else frame.time - origin
                 # Raw streams have no timestamps, and AVI's may run out of order.
                 time = time + gap if stamped is None or time < 0 else max(stamped, time)

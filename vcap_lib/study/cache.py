@@ -63,7 +63,8 @@ def digest(value: Any) -> str:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, BaseModel):
-        return _plain(value.model_dump())
+        # Without the defaults, a release that adds a setting still finds what earlier ones stored.
+        return _plain(value.model_dump(exclude_defaults=True))
     if isinstance(value, dict):
         return {_plain(key): _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):

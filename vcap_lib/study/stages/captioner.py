@@ -127,7 +127,7 @@ class CaptionerStage(TrainedStage):
         self.fusion = settings.fusion if isinstance(settings, GeneratorSettings) else None
         kind = f"generator, fusion {Path(self.fusion).name}" if self.fusion else "S2VT"
         self.label = f"({kind}, loss {Path(loss.name).name}, seed {seed})"
-        depends_on = [material.depends_on, settings, loss if self.clusters else loss.name, protocol, seed]
+        depends_on = [material.depends_on, self.fusion, settings, loss if self.clusters else loss.name, protocol, seed]
         super().__init__(material.events.cache, depends_on, *material.stages, self.clusters, self.imitated)
 
     def build(self) -> Captioner:

@@ -55,7 +55,7 @@ class DiscriminatorStage(TrainedStage):
     ) -> None:
         self.kind, self.material, self.settings, self.seed = kind, material, settings, captioner.seed
         self.samples, self.label = SampleStage(captioner, min(settings.rounds, settings.epochs)), f"({kind})"
-        used = settings.model_dump(exclude={"head"} if kind in ("visual", "language") else None)
+        used = settings.model_dump(exclude={"head"} if kind in ("visual", "language") else None, exclude_defaults=True)
         super().__init__(captioner.cache, [kind, used], self.samples, *material.stages)
 
     def build(self) -> nn.Module:

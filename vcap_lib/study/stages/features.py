@@ -29,7 +29,7 @@ class FeatureStage(PartedStage):
     def __init__(self, sources: Sources, settings: StreamSettings) -> None:
         # Only this pooling chooses its frames by the annotated spans.
         spans = sources.annotations if settings.pooling == "start-middle-end" else None
-        used = settings.model_dump(exclude={"file", "seconds_per_row"})
+        used = settings.model_dump(exclude={"file", "seconds_per_row"}, exclude_defaults=True)
         super().__init__(sources.cache, [used, sources.media, spans], sources.demo)
         self.sources, self.settings, self.label = sources, settings, f"({settings.backbone})"
 

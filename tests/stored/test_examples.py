@@ -1,0 +1,58 @@
+"""What earlier releases stored opens whole. Each zip file holds a study, its cache, its run and its model."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from vcap_lib.captioning import Model
+from vcap_lib.data import read_predictions
+from vcap_lib.study import Study
+from vcap_lib.study.cache import Stage, build, upstream
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*.zip")), ids=lambda file: file.stem)
+def study(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path)
+    return Study(tmp_path / "stored.yaml", out=tmp_path / "run")
+
+
+def stages(study):
+    return upstream([study.unit("whole")._pipeline.scores("all", "val")])
+
+
+def test_the_examples_hold_every_kind_of_stage(study):
+    def kinds(kind):
+        return {getattr(kind, "name", None)}.union(*map(kinds, kind.__subclasses__()))
+
+    assert {stage.name for stage in stages(study)} == kinds(Stage) - {None}
+
+
+def test_a_stored_run_is_found_and_has_its_scores(study):
+    unit, (row,) = study.unit("whole"), pd.read_csv(study.out / "scores.csv").to_dict("records")
+    assert unit.result().scores == pytest.approx({name: row[name] for name in unit.result().scores}, abs=1e-3)
+    assert [unit.predictions()] == [read_predictions(file) for file in (study.out / "predictions").iterdir()]
+    assert len(unit.history()) == 3 and all(stage.is_finished() for stage in stages(study))
+    assert study._cache.seconds == {}
+
+
+def test_each_stage_can_be_made_again_from_the_stored_ones_before_it(study):
+    expected = study.unit("whole").predictions()
+    for number in reversed(range(1, len(stages(study)))):
+        stage = stages(Study(study.file, out=study.out))[number]
+        stage.forget()
+        build([stage])
+        assert list(stage.cache.seconds) == [f"{stage.name}/{stage.key}"]
+    assert Study(study.file, out=study.out).unit("whole").predictions() == expected
+
+
+def test_a_stored_checkpoint_is_resumed(study, capsys):
+    assert len(study.unit("unfinished").history()) == 3 and "resuming after epoch 3" in capsys.readouterr().err
+
+
+def test_a_stored_model_captions_a_video(study):
+    unit = study.unit("whole")
+    video = unit.videos("val")[0]
+    said = Model(study.out / "models/whole.seed0").caption(unit.file(video), [(e.start, e.end) for e in video.events])
+    assert said.events == tuple(unit.predictions()[video.id])
