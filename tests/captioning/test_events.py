@@ -25,7 +25,7 @@ def test_cuts_fall_where_the_scene_changes_at_any_rate_and_width(rate, width):
     assert find_events(*scenes([10, 25, 8], rate, width), scale=1) == [(0, 10), (10, 35), (35, 43)]
 
 
-@pytest.mark.parametrize("seconds", [[600], [3, 3, 3], [1]])
+@pytest.mark.parametrize("seconds", [[600], [8, 8], [3, 3, 3], [1]])
 def test_one_scene_or_a_short_clip_stays_whole(seconds):
     assert find_events(*scenes(seconds), scale=1) == [(0, sum(seconds))]
 

@@ -20,8 +20,8 @@ from vcap_lib.features.streams import Rows
 
 type Span = tuple[float, float]
 
-SHORTEST_EVENT = 6.0  # seconds
-PENALTY = 1.0
+SHORT_CLIP, SHORTEST_EVENT = 16, 6  # seconds
+PENALTY = 1.0  # chosen on the validation videos of charades-1k, by scripts/event_detection.py
 _SPANS = TypeAdapter(list[tuple[Seconds, Seconds]])
 
 
@@ -36,7 +36,7 @@ def find_events(rows: Rows, duration: float, scale: float, penalty: float = PENA
     assert rows.times is not None
     gap = duration / len(rows.vectors)
     least = max(2, round(SHORTEST_EVENT / gap))
-    if len(rows.vectors) < 2 * least:
+    if duration <= SHORT_CLIP or len(rows.vectors) < 2 * least:
         return [(0.0, duration)]
     signal = (rows.vectors - rows.vectors.mean(0)) * (math.sqrt(gap / rows.vectors.shape[1]) / scale)
     *changes, _ = KernelCPD("linear", min_size=least).fit(signal.astype(np.float64)).predict(pen=penalty)

@@ -5,12 +5,12 @@ from itertools import chain, islice
 from pathlib import Path
 
 from vcap_lib.base.progress import progress
+from vcap_lib.captioning.events import SHORT_CLIP
 from vcap_lib.features.backbones import Backbone
 from vcap_lib.features.extraction import embed_frames
 from vcap_lib.features.frames import Frame, frames_by_rate, timed_frames
 from vcap_lib.features.streams import Rows, StreamSettings
 
-_SHORT_CLIP = 16  # seconds
 _SHORT_RATE, _LONG_RATE = 1.0, 0.5  # frames a second
 
 
@@ -43,5 +43,5 @@ def _chosen(
         yield from frames_by_rate(frames, settings.fps)
         return
     sparse = frames_by_rate(frames, _SHORT_RATE)
-    start = list(islice(sparse, _SHORT_CLIP + 1))
-    yield from start if len(start) <= _SHORT_CLIP else frames_by_rate(chain(start, sparse), _LONG_RATE)
+    start = list(islice(sparse, SHORT_CLIP + 1))
+    yield from start if len(start) <= SHORT_CLIP else frames_by_rate(chain(start, sparse), _LONG_RATE)
