@@ -1,4 +1,4 @@
-"""Rebuild the tables in docs/findings.md and its forest plot from the committed results. Nothing is trained."""
+"""Rebuild the tables in docs/findings.md and its plots from the committed results. Nothing is trained."""
 
 import re
 from dataclasses import dataclass
@@ -6,71 +6,12 @@ from functools import cache
 from pathlib import Path
 
 from archive import FOLDER, Archive
+from comparisons import ALL, CURVES, MSRVTT, TABLES, Comparison
 
 from vcap_lib.base.files import read_text, write_text
-from vcap_lib.evaluation import Estimate, difference
+from vcap_lib.evaluation import Estimate, difference, estimate
 from vcap_lib.figures import interval_figure, save_figure
-from vcap_lib.study.catalogue import CLUSTER_COUNTS, LAMBDAS, cell_name
-
-YOUCOOK, MSRVTT, RESNET = "youcook2-600", "msrvtt-1k", "msrvtt-1k-resnet"
-CHARADES, ACTIVITYNET = "charades-1k", "activitynet-classes"
-ALL = (YOUCOOK, MSRVTT, CHARADES, ACTIVITYNET)
-THESIS, PAPER = "attention-k1", "s2vt-c20-l0.3"
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """`system` minus `against`. One with a `headline` is drawn in the forest plot."""
-
-    study: str
-    system: str
-    against: str
-    headline: str = ""
-
-
-def across(studies: tuple[str, ...], system: str, against: str, headline: str = "") -> list[Comparison]:
-    return [Comparison(study, system, against, headline) for study in studies]
-
-
-_FUSIONS = ("concat", "avgpool", "avgpool-concat", "avgpool-linear-concat", "attention-k10")
-_SELECTORS = ("beam", "likeliest", "visual", "language", "pairwise")
-_CELLS = [cell_name(clusters, lam) for lam in LAMBDAS for clusters in CLUSTER_COUNTS]
-
-TABLES: dict[str, list[Comparison]] = {
-    "phrases": [
-        *across(ALL, THESIS, "advinf", "Phrases − none"),
-        *across(ALL, f"{THESIS}+greedy", "advinf+greedy"),
-        *across((YOUCOOK, MSRVTT), THESIS, f"{THESIS}-random", "Retrieved − random phrases"),
-    ],
-    "fusions": [Comparison(study, fusion, THESIS) for study in (YOUCOOK, MSRVTT) for fusion in _FUSIONS],
-    "selectors": [
-        *across(ALL, THESIS, f"{THESIS}+greedy", "Hybrid − greedy"),
-        *across((YOUCOOK, MSRVTT), f"{THESIS}-sim", THESIS),
-    ],
-    "repetition": [
-        *(Comparison(ACTIVITYNET, f"{THESIS}+{name}", f"{THESIS}+greedy") for name in _SELECTORS),
-        *(Comparison(ACTIVITYNET, f"{THESIS}+{name}", f"{THESIS}+likeliest") for name in _SELECTORS[2:]),
-        Comparison(ACTIVITYNET, THESIS, f"{THESIS}+greedy"),
-        Comparison(ACTIVITYNET, THESIS, f"{THESIS}+likeliest"),
-        Comparison(ACTIVITYNET, f"{THESIS}-interaction", THESIS, "Mended − published pair head"),
-        Comparison(ACTIVITYNET, f"{THESIS}-interaction+pairwise", f"{THESIS}+pairwise"),
-    ],
-    "order": [
-        Comparison(YOUCOOK, f"{THESIS}-consensus", THESIS, "Consensus − true order in training"),
-        Comparison(YOUCOOK, f"{THESIS}-consensus+greedy", f"{THESIS}+greedy"),
-        Comparison(YOUCOOK, f"{THESIS}-consensus", "advinf"),
-    ],
-    "loss": [
-        *across((MSRVTT, RESNET), PAPER, "s2vt", "Cluster loss − cross-entropy"),
-        *across((MSRVTT, RESNET), PAPER, "s2vt-control", "Cluster loss − its control"),
-        *across((MSRVTT, RESNET), "s2vt-control", "s2vt"),
-        *(Comparison(MSRVTT, name, "s2vt") for name in ("s2vt-soft", *_CELLS) if name != PAPER),
-    ],
-    "both": [
-        Comparison(MSRVTT, f"{THESIS}-cluster", THESIS, "Both ideas − phrases alone"),
-        Comparison(MSRVTT, f"{THESIS}-cluster", "advinf"),
-    ],
-}
+from vcap_lib.figures.style import new_figure
 
 
 @dataclass(frozen=True)
@@ -96,17 +37,37 @@ def cell(gain: Estimate, decimals: int) -> str:
     return f"**{text}**" if gain.low * gain.high > 0 else text
 
 
+def markdown(header: list[str], rows: list[list[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
+
+
+def best_table(archive: Archive) -> str:
+    rows = []
+    for study, system in [*((study, "best") for study in ALL), (MSRVTT, "text-only")]:
+        val, test = (list(archive.runs(study, system, split).values()) for split in ("val", "test"))
+        if test:
+            chosen, held_out = estimate(val), estimate(test)
+            cider = held_out["CIDEr-D"]
+            figures = [f"{chosen['CIDEr-D'].value:.1f}", f"{cider.value:.1f} ({cider.low:.1f}, {cider.high:.1f})"]
+            figures += [f"{held_out['METEOR'].value:.1f}", f"{held_out['RE-4'].value:.3f}"]
+            rows.append([study, system, str(len(test)), *figures])
+    header = ["Study", "System", "Seeds", "Validation CIDEr-D", "Test CIDEr-D", "Test METEOR", "Test RE-4"]
+    return markdown(header, rows)
+
+
 def table(archive: Archive, name: str) -> str:
-    decimals = {"CIDEr-D": 1, "RE-4": 3} if name == "repetition" else {"CIDEr-D": 1, "METEOR": 2}
+    if name == "best":
+        return best_table(archive)
+    decimals = {"CIDEr-D": 1, "RE-4": 3} if name in ("repetition", "paragraphs") else {"CIDEr-D": 1, "METEOR": 2}
     header = ["Study", "System", "Against", "Its CIDEr-D", "Seeds", *(f"Gain in {metric}" for metric in decimals)]
-    rows = [header, ["---"] * len(header)]
+    rows = []
     for each in TABLES[name]:
         cells = ["", "0", "not run", ""]
         if outcome := compare(archive, each):
             cells = [f"{outcome.baseline:.1f}", str(outcome.seeds)]
             cells += [cell(outcome.gains[metric], places) for metric, places in decimals.items()]
         rows.append([each.study, each.system, each.against, *cells])
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return markdown(header, rows)
 
 
 def draw_forest(archive: Archive, path: Path) -> None:
@@ -120,11 +81,27 @@ def draw_forest(archive: Archive, path: Path) -> None:
     save_figure(interval_figure(estimates, "Gain in test CIDEr-D", differences=True), path, notice)
 
 
+def draw_curve(archive: Archive, path: Path) -> None:
+    figure = new_figure(2.6, 4.6)
+    axes = figure.subplots()
+    for (label, systems), marker in zip(CURVES.items(), "os", strict=True):
+        runs = {clips: list(archive.runs(MSRVTT, system, "test").values()) for clips, system in systems.items()}
+        points = {clips: estimate(each)["CIDEr-D"] for clips, each in runs.items() if each}
+        axes.plot(list(points), [each.value for each in points.values()], marker=marker, label=label)
+        lows, highs = [each.low for each in points.values()], [each.high for each in points.values()]
+        axes.fill_between(list(points), lows, highs, alpha=0.15, linewidth=0)
+    axes.set(xlabel="labelled training clips", ylabel="test CIDEr-D, with 95% interval", xticks=[0, 50, 200, 650])
+    axes.set_ylim(bottom=0)
+    axes.legend(loc="lower right")
+    save_figure(figure, path, "A subset of MSR-VTT; its scores match no published table")
+
+
 def rebuild(archive: Archive, page: Path) -> None:
     """A table's place in the page lies between `<!-- NAME -->` and `<!-- end -->`."""
     place = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
     write_text(page, place.sub(lambda found: found[1] + table(archive, found[2]) + found[3], read_text(page)))
     draw_forest(archive, archive.folder / "forest")
+    draw_curve(archive, archive.folder / "curve")
 
 
 if __name__ == "__main__":

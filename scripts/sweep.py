@@ -32,20 +32,20 @@ class Run:
         return f"{self.study} {self.variant} seed {self.seed}"
 
 
-def unfinished(archive: Archive, studies: Sequence[str] = ()) -> Iterator[Run]:
+def unfinished(archive: Archive, studies: Sequence[str] = (), variants: Sequence[str] = ()) -> Iterator[Run]:
     plan = yaml.safe_load(read_text(archive.folder / "plan.yaml"))
     finished = set(archive.scores()[KEYS].itertuples(index=False, name=None))
     for group in (group for group in plan["groups"] if not studies or group["study"] in studies):
-        for seed in plan["seeds"]:
-            for variant in group["variants"]:
+        for seed in group.get("seeds", plan["seeds"]):
+            for variant in (name for name in group["variants"] if not variants or name in variants):
                 run = Run(group["study"], variant, seed, group.get("also", []))
                 rows = {(Path(run.study).stem, system, seed, split) for system in run.selectors for split in SPLITS}
                 if not rows <= finished:
                     yield run
 
 
-def sweep(archive: Archive, data: Path | None, studies: Sequence[str] = ()) -> None:
-    waiting = list(unfinished(archive, studies))
+def sweep(archive: Archive, data: Path | None, studies: Sequence[str] = (), variants: Sequence[str] = ()) -> None:
+    waiting = list(unfinished(archive, studies, variants))
     with shared_meteor():
         for number, run in enumerate(waiting, 1):
             started, study = time.monotonic(), Study(run.study, data)
@@ -64,9 +64,10 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, help="the data folder (default: $VCAP_DATA)")
     parser.add_argument("--results", type=Path, default=FOLDER, help="the folder of plan.yaml and scores.csv")
     parser.add_argument("--study", action="append", default=[], help="run only this study; may be repeated")
+    parser.add_argument("--variant", action="append", default=[], help="run only this variant; may be repeated")
     parser.add_argument("--dry-run", action="store_true", help="list the runs that are left")
     arguments = parser.parse_args()
     if arguments.dry_run:
-        print(*unfinished(Archive(arguments.results), arguments.study), sep="\n")
+        print(*unfinished(Archive(arguments.results), arguments.study, arguments.variant), sep="\n")
     else:
-        sweep(Archive(arguments.results), arguments.data, arguments.study)
+        sweep(Archive(arguments.results), arguments.data, arguments.study, arguments.variant)

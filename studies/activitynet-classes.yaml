@@ -33,3 +33,7 @@ variants:
     decoding: {samples: 64}
     selectors:
       best: {weights: {agreement: 1.0, consensus: 0.1, repeat: 0.3}, temperature: 0.6}
+  best-with-repeats:
+    extends: best
+    selectors:
+      best: {weights: {repeat: 0}}

@@ -21,3 +21,9 @@ generator:
    choose_by: CIDEr-D}
 s2vt: {width: 256, epochs: 12, captions_per_event: 2, batch_size: 16, learning_rate: 0.002, decay_every: 3}
 discriminators: {width: 64, dropout: 0.3, epochs: 6, rounds: 2, learning_rate: 0.003, validate_every: 2}
+
+variants:
+  best:
+    retrieval: {pool: 100}
+    selectors:
+      best: {weights: {consensus: 0.1}}

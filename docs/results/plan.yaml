@@ -26,3 +26,21 @@ groups:
                s2vt-c10-l0.3, s2vt-c100-l0.3]
   - study: msrvtt-1k-resnet
     variants: [s2vt, s2vt-c20-l0.3, s2vt-control]
+  - study: youcook2-600
+    variants: [best]
+    also: [greedy, consensus, agreement]
+  - study: charades-1k
+    variants: [best]
+    also: [greedy, consensus, agreement]
+  - study: msrvtt-1k
+    variants: [best]
+    also: [greedy, consensus, agreement]
+  - study: msrvtt-1k
+    variants: [text-only, best-50, best-200, clips-50, clips-200, clips]
+    also: [greedy]
+  - study: activitynet-classes
+    variants: [best]
+    also: [greedy]
+  - study: activitynet-classes
+    variants: [best-with-repeats]
+    seeds: [0]

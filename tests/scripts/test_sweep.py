@@ -22,7 +22,7 @@ def test_the_sweep_goes_on_from_its_result_files_alone(study_file, tmp_path, mon
     capsys.readouterr()
     plan(0, 1)
     assert [run.seed for run in unfinished(archive, [str(study_file)])] == [1]
-    assert not list(unfinished(archive, ["demo"]))
+    assert not list(unfinished(archive, ["demo"])) and not list(unfinished(archive, variants=["advinf"]))
     sweep(archive, None)
     assert "seed 0" not in capsys.readouterr().err and list(unfinished(archive)) == []
     listed = archive.scores().query("variant == 's2vt+beam' and split == 'test'")

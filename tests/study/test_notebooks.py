@@ -14,7 +14,6 @@ from vcap_lib.study.loading import packaged
 from vcap_lib.study.notebooks import all_notebooks
 
 
-
 def vcap_run(out, *options):
     command = [sys.executable, "-m", "vcap_lib", "run", "demo", "--out", out, *(f"--set={each}" for each in MINIATURE)]
     finished = subprocess.run([*command, *options], capture_output=True, text=True)

@@ -61,7 +61,9 @@ def timed_frames(path: Path, folder_rate: float = 1.0) -> Iterator[tuple[float, 
             origin, time = None, -gap
             for frame in container.decode(streams[0]):
                 # The clock starts anew where recordings were joined.
-                if frame.time is not None and (origin is None or frame.time - origin < time - max(_CLOCK_RESET, 8 * gap)):
+                if frame.time is not None and (
+                    origin is None or frame.time - origin < time - max(_CLOCK_RESET, 8 * gap)
+                ):
                     origin = frame.time - (time + gap)
                 stamped = None if frame.time is None or origin is None else frame.time - origin
                 # Raw streams have no timestamps, and AVI's may run out of order.
