@@ -129,3 +129,9 @@ def test_check_says_what_is_missing_and_where_it_comes_from(vcap, tmp_path):
 def test_check_counts_what_is_there(vcap, activitynet):
     status, out, _ = vcap("check", "activitynet", "--data", activitynet)
     assert status == 0 and "train: 8 videos" in out and "2 shards" in out and out.endswith("ready to run\n")
+
+
+def test_a_missing_spacy_model_is_named_before_any_work(vcap, tmp_path, monkeypatch):
+    monkeypatch.setattr("vcap_lib.text.vectors.SPACY_MODEL", "en_absent")
+    status, _, err = vcap("run", "demo", "--out", tmp_path / "run")
+    assert status == 2 and "python -m spacy download en_absent" in err and "making" not in err

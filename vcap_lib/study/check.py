@@ -1,6 +1,5 @@
 """`vcap check`: what a study reads, repairs, skips and lacks. Nothing is extracted or trained."""
 
-import importlib.util
 from collections.abc import Iterator, Sequence
 
 from vcap_lib.base.errors import InputError, some
@@ -15,7 +14,7 @@ from vcap_lib.study.cache import Stage
 from vcap_lib.study.pipeline import Pipeline
 from vcap_lib.study.study import Study
 from vcap_lib.study.unit import Unit
-from vcap_lib.text.vectors import SPACY_MODEL, english
+from vcap_lib.text.vectors import require_spacy_model
 
 
 def _needed(pipeline: Pipeline) -> Iterator[list[str]]:
@@ -46,6 +45,9 @@ def require_inputs(study: Study, units: Sequence[Unit], pending: Sequence[Stage]
     if pending and (missing := missing_inputs(study, units)):
         listed = "".join(f"\n  {line}" for line in missing)
         raise InputError(f"the study {study.name} lacks these inputs. Is --data or VCAP_DATA right?{listed}")
+    names = {stage.name for stage in pending}
+    if "phrases" in names or ("clusters" in names and not study.settings.text.vectors):
+        require_spacy_model()
 
 
 def check(study: Study) -> Iterator[str]:
@@ -72,8 +74,7 @@ def check(study: Study) -> Iterator[str]:
     for unit in units:
         unit._pipeline.targets()  # finds misspelt names, and backbones that do not match
     java_command()
-    if importlib.util.find_spec(SPACY_MODEL) is None:
-        english()
+    require_spacy_model()
     yield "ready to run"
 
 

@@ -19,14 +19,18 @@ if TYPE_CHECKING:
 SPACY_MODEL = "en_core_web_lg"
 
 
-@lru_cache(maxsize=1)
-def english() -> "Language":
-    import spacy
-
+def require_spacy_model() -> None:
     if importlib.util.find_spec(SPACY_MODEL) is None:
         raise InputError(
             f"spaCy's model {SPACY_MODEL} is missing. Fetch it with `python -m spacy download {SPACY_MODEL}`"
         )
+
+
+@lru_cache(maxsize=1)
+def english() -> "Language":
+    import spacy
+
+    require_spacy_model()
     return spacy.load(SPACY_MODEL, exclude=["parser", "ner", "lemmatizer", "senter"])
 
 
