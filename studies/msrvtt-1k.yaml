@@ -38,3 +38,26 @@ variants:
     text: {min_count: 12}
     generator: {width: 192, dropout: 0.1, epochs: 5, batch_size: 32, learning_rate: 0.004, decay: 0.6, decay_every: 1,
                 validate_every: 1}
+    banks:
+      - captions: msrvtt-text/train_captions.tsv
+    retrieval: {pool: 20}
+    selectors:
+      best: {weights: {consensus: 0}, borrow: 1}
+  # The model that ships in the package. It has no bank, as a bank is other people's captions.
+  packaged:
+    extends: best
+    selector: packaged
+    selectors:
+      packaged: {weights: {consensus: 1.0, repeat: 0.3}, temperature: 0.7}
+
+  # Fewer labelled clips, with the caption bank and without it. A smaller set gets more epochs.
+  best-50: {extends: best, supervision: {videos: 50}}
+  best-200: {extends: best, supervision: {videos: 200}}
+  clips:
+    extends: advinf
+    selector: best
+    banks:
+      - training_events: true
+    retrieval: {query: mean, pool: 20, centre: true}
+  clips-200: {extends: clips, supervision: {videos: 200}, generator: {epochs: 24, decay_every: 6, validate_every: 4}}
+  clips-50: {extends: clips, supervision: {videos: 50}, generator: {epochs: 48, decay_every: 12, validate_every: 8}}
