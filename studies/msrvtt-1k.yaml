@@ -46,6 +46,8 @@ variants:
   # The model that ships in the package. It has no bank, as a bank is other people's captions.
   packaged:
     extends: best
+    description: Trained on MSR-VTT's captions and 650 of its clips; see the model card.
+    generator: {epochs: 20, decay: 0.75, decay_every: 2, validate_every: 2, choose_by: cross-entropy}
     selector: packaged
     selectors:
       packaged: {weights: {consensus: 1.0, repeat: 0.3}, temperature: 0.7}

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor, nn
 
 from vcap_lib.base.device import keep_freed_memory, mixed_precision
@@ -145,12 +145,9 @@ def _save(path: Path, model: nn.Module, optimizer: torch.optim.Adam, history: Hi
 
 
 def save_weights(tensors: Mapping[str, Tensor], path: Path, **metadata: str) -> None:
-    try:
-        save_file(
-            {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, path, {"format": "1", **metadata}
-        )
-    except SafetensorError as error:
-        raise OSError(f"{path}: {error}") from None
+    # safetensors' own writer makes a file that other users of a shared cache cannot read.
+    plain = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+    path.write_bytes(save(plain, {"format": "1", **metadata}))
 
 
 def _resume(path: Path, model: nn.Module, optimizer: torch.optim.Adam) -> tuple[History, dict[str, Tensor]]:
