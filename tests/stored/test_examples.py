@@ -24,7 +24,8 @@ def stages(study):
 
 def test_the_examples_hold_every_kind_of_stage(study):
     def kinds(kind):
-        return {getattr(kind, "name", None)}.union(*map(kinds, kind.__subclasses__()))
+        of_studies = [each for each in kind.__subclasses__() if each.__module__.startswith("vcap_lib.study")]
+        return {getattr(kind, "name", None)}.union(*map(kinds, of_studies))
 
     assert {stage.name for stage in stages(study)} == kinds(Stage) - {None}
 

@@ -25,7 +25,7 @@ THESIS_STREAMS = {"motion": 2048, "appearance": 2048, "objects": 1600}
 _HELD_OUT = 300
 
 
-class GeneratedStream(EventFeatures):
+class _GeneratedSteps:
     """Each label has its own random steps. They are looked up batch by batch, as a file's would be."""
 
     def __init__(self, videos: Sequence[Video], steps: int, width: int, seed: int) -> None:
@@ -34,11 +34,14 @@ class GeneratedStream(EventFeatures):
         )
         self._table = np.random.default_rng(seed).standard_normal((self._label_of.max() + 1, steps, width), np.float32)
         self.shape = len(self._label_of), steps, width
-        self.steps: Any = self
-        self.lengths = np.full(len(self._label_of), steps)
 
     def __getitem__(self, events: np.ndarray) -> np.ndarray:
         return self._table[self._label_of[events]]
+
+
+def _generated_stream(videos: Sequence[Video], steps: int, width: int, seed: int) -> EventFeatures:
+    table: Any = _GeneratedSteps(videos, steps, width, seed)
+    return EventFeatures(table, np.full(table.shape[0], steps), np.empty((0, width)), np.zeros(width), 1.0)
 
 
 def _first_file(data: Path, *names: str) -> Path:
@@ -80,7 +83,7 @@ def thesis_examples(data: Path) -> Examples:
     captions = [caption for each in offered.values() for caption in each]
     auxiliary = AuxiliaryText(orders, dict(zip(captions, extract_phrases(captions), strict=True)), {})
     streams = {
-        name: GeneratedStream(videos, 10, width, seed) for seed, (name, width) in enumerate(THESIS_STREAMS.items())
+        name: _generated_stream(videos, 10, width, seed) for seed, (name, width) in enumerate(THESIS_STREAMS.items())
     }
     return Examples(videos, streams, _vocabulary(videos, 1), 30, auxiliary, device=best_device())
 
@@ -88,5 +91,5 @@ def thesis_examples(data: Path) -> Examples:
 def paper_examples(data: Path) -> Examples:
     clips = read_videos(_first_file(data, "msrvtt/train_val_videodatainfo.json", "msrvtt-text/train_captions.tsv"))
     videos = [replace(clip, split="train", label=str(at % 200)) for at, clip in enumerate(clips)]
-    streams = {"appearance": GeneratedStream(videos, 40, 2048, 0)}
+    streams = {"appearance": _generated_stream(videos, 40, 2048, 0)}
     return Examples(videos, streams, _vocabulary(videos, 2), 28, device=best_device())

@@ -35,7 +35,7 @@ def picture(frame: Frame) -> Image.Image:
         return open_picture(frame.read_bytes(), frame)
     image = Image.fromarray(frame.to_ndarray(format="rgb24"))
     # `frame.side_data` would tie the frame into a cycle, and keep its pixels until the next collection.
-    if matrix := SideDataContainer(frame).get("DISPLAYMATRIX"):
+    if matrix := SideDataContainer(frame).get("DISPLAYMATRIX"):  # type: ignore[call-arg]
         a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
         image = ImageOps.flip(image) if a * d < b * c else image  # front cameras store a mirror image
     return image.rotate(frame.rotation, expand=True) if frame.rotation else image

@@ -12,7 +12,8 @@ from vcap_lib.study.pipeline import Pipeline
 def export(pipeline: Pipeline, variant: str, folder: Path) -> None:
     settings, stage = pipeline.settings, pipeline.predictions(pipeline.settings.selector, "val")
     reads_phrases = stage.material.phrases is not None
-    files, retrieval, word_vectors = {}, None, None
+    files: dict[str, Path] = {}
+    retrieval, word_vectors = None, None
     streams = stage.material.streams
     if reads_phrases or stage.jury.neighbours:
         retrieval = settings.retrieval.model_copy(update={"stream": pipeline.neighbours.stream})

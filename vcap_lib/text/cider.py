@@ -45,7 +45,8 @@ class Frequencies:
         return cls(grams[counts > 1], counts[counts > 1].astype(np.uint32), len(found))
 
     def rarity(self, grams: np.ndarray) -> np.ndarray:
-        first, after = (self.grams.searchsorted(grams.astype(np.uint32), side) for side in ("left", "right"))
+        wanted = grams.astype(np.uint32)
+        first, after = self.grams.searchsorted(wanted, "left"), self.grams.searchsorted(wanted, "right")
         counts = np.ones(len(grams))
         counts[first < after] = self.counts[first[first < after]]
         return np.log(self.documents / counts)

@@ -82,9 +82,18 @@ class StreamSource:
 class Events(Stage):
     """Events are numbered through `videos` in order, here and in every later stage. The training videos come first."""
 
-    videos: list[Video]
-    features: dict[str, EventFeatures]
-    text_count = 0  # how many of the first events are captions without a video
+    @property
+    def videos(self) -> list[Video]:
+        raise NotImplementedError
+
+    @property
+    def features(self) -> dict[str, EventFeatures]:
+        raise NotImplementedError
+
+    @property
+    def text_count(self) -> int:
+        """How many of the first events are captions without a video."""
+        return 0
 
     def remarks(self) -> Remarks:
         raise NotImplementedError
