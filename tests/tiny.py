@@ -129,8 +129,7 @@ def write_video(path, shades, rate=4, codec="mpeg4", size=(32, 24)):
     """A frame for each shade: a grey level or an RGB colour."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, rate=rate)
-        stream.width, stream.height = size
+        stream = container.add_stream(codec, rate=rate, width=size[0], height=size[1])
         for shade in shades:
             colour = (shade,) * 3 if isinstance(shade, int) else shade
             container.mux(stream.encode(av.VideoFrame.from_image(Image.new("RGB", size, colour))))

@@ -4,6 +4,7 @@ import pytest
 from PIL import Image
 from tiny import write_video
 
+from vcap_lib import InputError
 from vcap_lib.features.frames import picture, timed_frames
 
 
@@ -31,3 +32,10 @@ def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
     assert b"Lavf" in file.read_bytes()
     file.write_bytes(file.read_bytes().replace(b"Lavf", b"caf\xe9"))
     assert len(list(timed_frames(file))) == 3
+
+
+def test_a_codec_that_ffmpeg_lacks_is_refused_by_name(tmp_path):
+    file = write_video(tmp_path / "a.avi", [90] * 3)
+    file.write_bytes(file.read_bytes().replace(b"FMP4", b"QQQQ"))
+    with pytest.raises(InputError, match=r"a\.avi: FFmpeg has no decoder"):
+        list(timed_frames(file))

@@ -23,8 +23,7 @@ def _write_panning_video(path: Path, seed: int, seconds: int) -> None:
     noise = np.random.default_rng(seed).integers(256, size=(40, 200, 3), dtype=np.uint8)
     scenery = Image.fromarray(noise).resize((1200, 240), Image.Resampling.BICUBIC)
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("h264", rate=30)
-        stream.width, stream.height = 320, 240
+        stream = container.add_stream("h264", rate=30, width=320, height=240)
         for number in range(30 * seconds):
             container.mux(stream.encode(av.VideoFrame.from_image(scenery.crop((2 * number, 0, 2 * number + 320, 240)))))
         container.mux(stream.encode())

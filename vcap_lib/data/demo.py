@@ -142,9 +142,7 @@ def _draw(scene: Scene, phase: float) -> Image.Image:
 def _write_video(path: Path, scenes: list[Scene]) -> None:
     frames = FRAME_RATE * EVENT_SECONDS
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("mpeg4", rate=FRAME_RATE)
-        stream.width = stream.height = SIDE
-        stream.bit_rate = 300_000
+        stream = container.add_stream("mpeg4", rate=FRAME_RATE, width=SIDE, height=SIDE, bit_rate=300_000)
         for scene in scenes:
             for number in range(frames):
                 container.mux(stream.encode(av.VideoFrame.from_image(_draw(scene, number / (frames - 1)))))

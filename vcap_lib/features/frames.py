@@ -54,9 +54,11 @@ def timed_frames(path: Path, folder_rate: float = 1.0) -> Iterator[tuple[float, 
             streams = [each for each in container.streams.video if not each.disposition & each.disposition.attached_pic]
             if not streams or container.format.name == "tty":  # FFmpeg would film a text file as it scrolls by
                 raise InputError(f"{path}: holds no pictures")
-            if streams[0].width * streams[0].height > MAX_PIXELS:
+            if not (decoder := streams[0].codec_context):
+                raise InputError(f"{path}: FFmpeg has no decoder for its video")
+            if decoder.width * decoder.height > MAX_PIXELS:
                 raise InputError(f"{path}: its frames have more than the limit of {MAX_PIXELS:,} pixels")
-            streams[0].thread_type = "AUTO"
+            decoder.thread_type = "AUTO"
             gap = 1 / float(streams[0].guessed_rate or 25)
             origin, time = None, -gap
             for frame in container.decode(streams[0]):

@@ -60,7 +60,6 @@ class Bank:
         if not self._parts:
             raise InputError("the bank holds no usable entry")
         tables = [pq.read_table(part.with_suffix(".parquet")) for part in self._parts]
-        self._starts = np.cumsum([0, *map(len, tables)])
         self._table = pa.concat_tables(tables)
         widths = {mapped(part, "vectors").shape[1] for part in self._parts}
         if len(widths) > 1:
