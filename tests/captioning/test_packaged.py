@@ -4,10 +4,9 @@ import numpy as np
 
 from vcap_lib.captioning import Model
 from vcap_lib.captioning.model import PACKAGED
-from vcap_lib.evaluation import score
+from vcap_lib.evaluation import read_references, score
 from vcap_lib.features.store import import_features
 from vcap_lib.features.streams import Rows
-from vcap_lib.study import Study
 
 GREEDY_YARDSTICK = 40.2  # a plain LSTM's CIDEr-D on the same clips and features
 
@@ -18,14 +17,14 @@ def test_it_is_small_and_holds_no_bank():
     assert sum(files.values()) <= 15e6
 
 
-def test_it_beats_the_greedy_yardstick_on_validation(real_data, tmp_path, monkeypatch):
+def test_it_beats_the_greedy_yardstick_on_validation(real_data, monkeypatch):
     # Stored features stand in for the backbone, which would take minutes.
     stored, folder = import_features(real_data / "msrvtt-1k/features/siglip.h5"), real_data / "msrvtt-1k/videos"
     monkeypatch.setattr("vcap_lib.captioning.model.load_backbone", lambda *_: None)
     monkeypatch.setattr(
         "vcap_lib.captioning.model.watch", lambda path, *_: (Rows(stored(path.stem).vectors, np.arange(8.0)), 8.0)
     )
-    model, videos = Model(), Study("msrvtt-1k", real_data, tmp_path).unit("packaged").videos("val")
+    model, videos = Model(), read_references([real_data / "msrvtt-1k/videodatainfo.json"], "val")
     said = {video.id: model.caption(folder / f"{video.id}.mp4").events for video in videos}
     cider = score(said, videos, "sentence", meteor=False).scores["CIDEr-D"]
     print(f"CIDEr-D: {cider:.1f}")

@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -38,6 +41,16 @@ def test_a_decimal_comma_locale_changes_nothing_and_the_process_ends(monkeypatch
     assert java.ptb_tokenize(["Un café."]) == {"Un café.": "un café"}
     german.close()
     assert german._process.poll() is not None
+
+
+def test_meteor_finds_its_paraphrases_under_a_path_with_a_space(monkeypatch, tmp_path, meteor):
+    arguments = "he gave up a lot of things", ["he abandoned many things"]
+    expected = meteor.statistics(*arguments)
+    moved = shutil.copytree(Path(java.meteor.__file__).parent, tmp_path / "my work 100%")
+    monkeypatch.setattr(java.meteor, "__file__", str(moved / "meteor.py"))
+    elsewhere = java.Meteor()
+    assert elsewhere.statistics(*arguments) == expected
+    elsewhere.close()
 
 
 def test_without_java_the_message_says_how_to_get_it(monkeypatch):

@@ -18,6 +18,8 @@ from pycocoevalcap.tokenizer import ptbtokenizer
 from vcap_lib.base.errors import InputError
 
 _FIXED_LOCALE = ["-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8"]
+# Left to itself, METEOR escapes its table's path twice, and misses it where a folder's name has a space.
+_METEOR_OPTIONS = ["-l", "en", "-norm", "-a", "data/paraphrase-en.gz"]
 # A tag that is not closed within its caption could swallow the line break and run on into the next one.
 _OPEN_TAG = re.compile(r"<(?=[A-Za-z!?/])(?![^<>\"']*>)")
 
@@ -29,7 +31,6 @@ def java_command() -> list[str]:
             "scoring needs Java, and none was found. Install it with `conda install -c conda-forge openjdk` "
             "or `sudo apt install default-jre-headless`"
         )
-    # Java reads its own path in the locale's encoding, so the jars are named from their folder instead.
     return [java, *_FIXED_LOCALE, "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xlog:disable"]
 
 
@@ -67,7 +68,7 @@ class Meteor:
     def ask(self, line: str) -> str:
         if self._process is None:
             self._process = subprocess.Popen(
-                [*java_command(), "-Xmx1G", "-jar", meteor.METEOR_JAR, "-", "-", "-stdio", "-l", "en", "-norm"],
+                [*java_command(), "-Xmx1G", "-jar", meteor.METEOR_JAR, "-", "-", "-stdio", *_METEOR_OPTIONS],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 cwd=Path(meteor.__file__).parent,
