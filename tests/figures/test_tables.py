@@ -39,6 +39,13 @@ def test_a_figure_is_saved_twice_even_with_dollar_signs_in_a_label(tmp_path):
     assert (tmp_path / "c20-l0.3.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_same_figure_is_the_same_file_on_another_day(tmp_path, monkeypatch):
+    for day in (1, 2):
+        monkeypatch.setenv("SOURCE_DATE_EPOCH", str(day * 86_400))
+        save_figure(interval_figure({"advinf": Estimate(1, 0, 2)}, "score"), tmp_path / f"day-{day}")
+    assert (tmp_path / "day-1.pdf").read_bytes() == (tmp_path / "day-2.pdf").read_bytes()
+
+
 def test_captions_are_never_read_as_mathematics_but_the_ticks_of_a_log_axis_are(tmp_path):
     figure = paragraph_figure([None], {r"$\who$": [r"$\what$"]}, [r"$\where$"])
     axes = figure.add_subplot(yscale="log")

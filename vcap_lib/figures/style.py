@@ -47,6 +47,7 @@ def save_figure(figure: Figure, path: str | Path, notice: str = "") -> Path:
     stamp.set_visible(bool(notice))
     for suffix in ("pdf", "png"):
         with replacing(Path(f"{path}.{suffix}")) as scratch:
-            figure.savefig(scratch, dpi=200, bbox_inches="tight", pad_inches=0.05)
+            # Without a date, an unchanged figure is an unchanged file in version control.
+            figure.savefig(scratch, dpi=200, bbox_inches="tight", pad_inches=0.05, metadata={"CreationDate": None})
     stamp.remove()
     return Path(f"{path}.png")
