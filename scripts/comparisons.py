@@ -33,6 +33,7 @@ TABLES: dict[str, list[Comparison]] = {
     "phrases": [
         *across(ALL, THESIS, "advinf", "Phrases − none"),
         *across(ALL, f"{THESIS}+greedy", "advinf+greedy"),
+        Comparison(ACTIVITYNET, f"{THESIS}+beam", "advinf+beam"),
         *across((YOUCOOK, MSRVTT), THESIS, f"{THESIS}-random", "Retrieved − random phrases"),
     ],
     "fusions": [Comparison(study, fusion, THESIS) for study in (YOUCOOK, MSRVTT) for fusion in _FUSIONS],
