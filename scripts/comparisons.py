@@ -7,6 +7,7 @@ from vcap_lib.study.catalogue import CLUSTER_COUNTS, LAMBDAS, cell_name
 YOUCOOK, MSRVTT, RESNET = "youcook2-600", "msrvtt-1k", "msrvtt-1k-resnet"
 CHARADES, ACTIVITYNET = "charades-1k", "activitynet-classes"
 ALL = (YOUCOOK, MSRVTT, CHARADES, ACTIVITYNET)
+WITHOUT_BORROWING = (YOUCOOK, CHARADES, ACTIVITYNET)
 THESIS, PAPER = "attention-k1", "s2vt-c20-l0.3"
 
 
@@ -31,7 +32,8 @@ _CELLS = [cell_name(clusters, lam) for lam in LAMBDAS for clusters in CLUSTER_CO
 
 TABLES: dict[str, list[Comparison]] = {
     "phrases": [
-        *across(ALL, THESIS, "advinf", "Phrases − none"),
+        *across(ALL[:3], THESIS, "advinf", "Phrases − none"),
+        Comparison(ACTIVITYNET, THESIS, "advinf"),  # not in the plot, where nothing would say that it comes of length
         *across(ALL, f"{THESIS}+greedy", "advinf+greedy"),
         Comparison(ACTIVITYNET, f"{THESIS}+beam", "advinf+beam"),
         *across((YOUCOOK, MSRVTT), THESIS, f"{THESIS}-random", "Retrieved − random phrases"),
@@ -39,6 +41,7 @@ TABLES: dict[str, list[Comparison]] = {
     "fusions": [Comparison(study, fusion, THESIS) for study in (YOUCOOK, MSRVTT) for fusion in _FUSIONS],
     "selectors": [
         *across(ALL, THESIS, f"{THESIS}+greedy", "Hybrid − greedy"),
+        *across(ALL, "advinf", "advinf+greedy"),
         *across((YOUCOOK, MSRVTT), f"{THESIS}-sim", THESIS),
     ],
     "repetition": [
@@ -64,24 +67,10 @@ TABLES: dict[str, list[Comparison]] = {
         Comparison(MSRVTT, f"{THESIS}-cluster", THESIS, "Both ideas − phrases alone"),
         Comparison(MSRVTT, f"{THESIS}-cluster", "advinf"),
     ],
-    "gains": [
-        *across(ALL, "best", THESIS, "best − the thesis's model"),
-        Comparison(MSRVTT, "text-only", THESIS),
-    ],
-    "parts": [
-        *(Comparison(study, system, against) for study in ALL[:3] for system, against in _PARTS),
-        Comparison(MSRVTT, "best+greedy", "clips+greedy"),
-        Comparison(MSRVTT, "best", "clips"),
-        Comparison(MSRVTT, "best", "text-only"),
-    ],
+    "gains": across(WITHOUT_BORROWING, "best", THESIS, "best − the thesis's model"),
+    "parts": [Comparison(study, *pair) for study in (YOUCOOK, CHARADES) for pair in _PARTS],
     "paragraphs": [
         Comparison(ACTIVITYNET, "best", "best+greedy"),
         Comparison(ACTIVITYNET, "best", "best-with-repeats"),
     ],
-}
-
-# By labelled training clips of msrvtt-1k. With neither clips nor the bank, there is nothing to learn from.
-CURVES = {
-    "with the caption bank": {0: "text-only", 50: "best-50", 200: "best-200", 650: "best"},
-    "without": {50: "clips-50", 200: "clips-200", 650: "clips"},
 }

@@ -1,4 +1,4 @@
-"""Rebuild the tables in docs/findings.md and its plots from the committed results. Nothing is trained."""
+"""Rebuild the tables in docs/findings.md and its plot from the committed results. Nothing is trained."""
 
 import re
 from dataclasses import dataclass
@@ -6,12 +6,11 @@ from functools import cache
 from pathlib import Path
 
 from archive import FOLDER, Archive
-from comparisons import ALL, CURVES, MSRVTT, TABLES, Comparison
+from comparisons import TABLES, WITHOUT_BORROWING, Comparison
 
 from vcap_lib.base.files import read_text, write_text
 from vcap_lib.evaluation import Estimate, difference, estimate
 from vcap_lib.figures import interval_figure, save_figure
-from vcap_lib.figures.style import new_figure
 
 
 @dataclass(frozen=True)
@@ -43,14 +42,14 @@ def markdown(header: list[str], rows: list[list[str]]) -> str:
 
 def best_table(archive: Archive) -> str:
     rows = []
-    for study, system in [*((study, "best") for study in ALL), (MSRVTT, "text-only")]:
-        val, test = (list(archive.runs(study, system, split).values()) for split in ("val", "test"))
+    for study in WITHOUT_BORROWING:
+        val, test = (list(archive.runs(study, "best", split).values()) for split in ("val", "test"))
         if test:
             chosen, held_out = estimate(val), estimate(test)
             cider = held_out["CIDEr-D"]
             figures = [f"{chosen['CIDEr-D'].value:.1f}", f"{cider.value:.1f} ({cider.low:.1f}, {cider.high:.1f})"]
             figures += [f"{held_out['METEOR'].value:.1f}", f"{held_out['RE-4'].value:.3f}"]
-            rows.append([study, system, str(len(test)), *figures])
+            rows.append([study, "best", str(len(test)), *figures])
     header = ["Study", "System", "Seeds", "Validation CIDEr-D", "Test CIDEr-D", "Test METEOR", "Test RE-4"]
     return markdown(header, rows)
 
@@ -81,27 +80,11 @@ def draw_forest(archive: Archive, path: Path) -> None:
     save_figure(interval_figure(estimates, "Gain in test CIDEr-D", differences=True), path, notice)
 
 
-def draw_curve(archive: Archive, path: Path) -> None:
-    figure = new_figure(2.6, 4.6)
-    axes = figure.subplots()
-    for (label, systems), marker in zip(CURVES.items(), "os", strict=True):
-        runs = {clips: list(archive.runs(MSRVTT, system, "test").values()) for clips, system in systems.items()}
-        points = {clips: estimate(each)["CIDEr-D"] for clips, each in runs.items() if each}
-        axes.plot(list(points), [each.value for each in points.values()], marker=marker, label=label)
-        lows, highs = [each.low for each in points.values()], [each.high for each in points.values()]
-        axes.fill_between(list(points), lows, highs, alpha=0.15, linewidth=0)
-    axes.set(xlabel="labelled training clips", ylabel="test CIDEr-D, with 95% interval", xticks=[0, 50, 200, 650])
-    axes.set_ylim(bottom=0)
-    axes.legend(loc="lower right")
-    save_figure(figure, path, "A subset of MSR-VTT; its scores match no published table")
-
-
 def rebuild(archive: Archive, page: Path) -> None:
     """A table's place in the page lies between `<!-- NAME -->` and `<!-- end -->`."""
     place = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
     write_text(page, place.sub(lambda found: found[1] + table(archive, found[2]) + found[3], read_text(page)))
     draw_forest(archive, archive.folder / "forest")
-    draw_curve(archive, archive.folder / "curve")
 
 
 if __name__ == "__main__":
