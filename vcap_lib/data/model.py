@@ -19,6 +19,11 @@ class Event:
     start: float = 0.0
     end: float = math.inf
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.sentences, tuple):  # a lone string would be read letter by letter
+            texts = [self.sentences] if isinstance(self.sentences, str) else self.sentences
+            object.__setattr__(self, "sentences", tuple(texts))
+
     def span(self, duration: float | None) -> tuple[float, float]:
         """The span to look at: turned round if it is reversed, and cut to the video."""
         last = math.inf if duration is None else duration

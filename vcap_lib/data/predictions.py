@@ -1,7 +1,7 @@
 """Prediction files: the ActivityNet submission layout, COCO results, and one caption a line."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import is_json, parse_json, read_text
 from vcap_lib.base.settings import validated
 from vcap_lib.data.fields import CAPTION, Caption, Seconds, entries
+from vcap_lib.data.ids import matching_ids
 from vcap_lib.data.json_layouts import CocoCaption
 from vcap_lib.data.model import Event
 
@@ -29,6 +30,8 @@ def read_predictions(path: str | Path, order: Sequence[str] = ()) -> Predictions
     if not is_json(text):
         return _read_lines(text, order, path)
     content = parse_json(text, path)
+    if isinstance(content, dict) and isinstance(content.get("predictions"), list):
+        content = content["predictions"]
     predictions: Predictions = {}
     if isinstance(content, list):
         for entry in entries(CocoCaption, content, path, "the results", "image_id"):
@@ -55,6 +58,12 @@ def _read_lines(text: str, order: Sequence[str], path: Path) -> Predictions:
         name: [Event((validated(CAPTION, line, f"{path}: video '{name}'"),))]
         for name, line in zip(order, lines, strict=True)
     }
+
+
+def with_ids_of(predictions: Predictions, ids: Iterable[str]) -> Predictions:
+    """The predictions under the ids that they stand for. Those that fit no id keep their own."""
+    matches = matching_ids(predictions, ids)
+    return {matches.get(name, name): events for name, events in predictions.items()}
 
 
 def as_submission(predictions: Predictions) -> dict[str, Any]:

@@ -2,6 +2,6 @@
 
 from vcap_lib.evaluation.intervals import Estimate, difference, estimate
 from vcap_lib.evaluation.references import read_references
-from vcap_lib.evaluation.scoring import Result, score
+from vcap_lib.evaluation.scoring import Result, score, score_captions
 
-__all__ = ["Estimate", "Result", "difference", "estimate", "read_references", "score"]
+__all__ = ["Estimate", "Result", "difference", "estimate", "read_references", "score", "score_captions"]

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
@@ -11,11 +11,13 @@ from typing import Any
 import pandas as pd
 
 from vcap_lib.base.errors import InputError, some, unknown
-from vcap_lib.data.model import Video
-from vcap_lib.data.predictions import Predictions
+from vcap_lib.data.model import Event, Video, merge_shared_spans
+from vcap_lib.data.predictions import Predictions, with_ids_of
 from vcap_lib.evaluation.diversity import plain_words, video_diversity
 from vcap_lib.evaluation.intervals import estimate, point_scores
 from vcap_lib.evaluation.protocols import MAX_DENSE_PREDICTIONS, PROTOCOLS, TOKENISATIONS
+
+type Texts = Mapping[Any, str | Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,19 @@ class Result:
         return {"scores": self.scores, "intervals": intervals, "coverage": self.coverage, "signature": self.signature}
 
 
-def score(predictions: Predictions, references: Sequence[Video], protocol: str, *, meteor: bool = True) -> Result:
+def score_captions(predictions: Texts, references: Texts, *, protocol: str = "sentence", meteor: bool = True) -> Result:
+    """Score `{id: text}` against `{id: [texts]}`."""
+    return score(predictions, references, protocol, meteor=meteor)
+
+
+def score(
+    predictions: Predictions | Texts, references: Sequence[Video] | Texts, protocol: str, *, meteor: bool = True
+) -> Result:
     """Score by the `sentence`, `paragraph` or `dense` protocol. `meteor=False` saves its start-up."""
     if protocol not in PROTOCOLS:
         raise unknown("protocol", protocol, PROTOCOLS)
+    references = _as_videos(references)
+    predictions = with_ids_of(_as_events(predictions, "predictions"), (video.id for video in references))
     videos = sorted(filter(None, map(_captioned, references)), key=lambda video: video.id)
     known = {video.id for video in videos}
     matched = {name: events for name, events in predictions.items() if name in known and events}
@@ -56,6 +67,25 @@ def score(predictions: Predictions, references: Sequence[Video], protocol: str, 
     }
     scores = point_scores(statistics) | {"Vocabulary": len(vocabulary)}
     return Result(scores, coverage, _signature(videos, protocol), _warnings(matched, statistics, protocol), statistics)
+
+
+def _as_events(texts: Any, what: str) -> Predictions:
+    if not hasattr(texts, "items"):
+        raise InputError(f"the {what} need ids: give a mapping, such as {{'video1': 'a man plays'}}")
+    events = {}
+    for name, value in texts.items():
+        listed = list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
+        if not all(isinstance(each, str | Event) for each in listed):
+            raise InputError(f"the {what} of '{name}' should be a text or a list of texts, not {value!r:.80}")
+        events[str(name)] = [Event((each,)) if isinstance(each, str) else each for each in listed]
+    return events
+
+
+def _as_videos(references: Any) -> list[Video]:
+    listed = list(references)
+    if all(isinstance(each, Video) for each in listed):
+        return listed
+    return [Video(name, merge_shared_spans(events)) for name, events in _as_events(references, "references").items()]
 
 
 def _captioned(video: Video) -> Video | None:
