@@ -1,3 +1,4 @@
+import locale
 import shutil
 from pathlib import Path
 
@@ -43,14 +44,32 @@ def test_a_decimal_comma_locale_changes_nothing_and_the_process_ends(monkeypatch
     assert german._process.poll() is not None
 
 
-def test_meteor_finds_its_paraphrases_under_a_path_with_a_space(monkeypatch, tmp_path, meteor):
+@pytest.fixture
+def c_locale(monkeypatch):
+    monkeypatch.setenv("LC_ALL", "C")
+    before = locale.setlocale(locale.LC_CTYPE)
+    locale.setlocale(locale.LC_CTYPE, "C")
+    yield
+    locale.setlocale(locale.LC_CTYPE, before)
+
+
+def test_the_programs_find_their_files_under_any_path_in_the_c_locale(monkeypatch, tmp_path, meteor, c_locale):
     arguments = "he gave up a lot of things", ["he abandoned many things"]
     expected = meteor.statistics(*arguments)
-    moved = shutil.copytree(Path(java.meteor.__file__).parent, tmp_path / "my work 100%")
-    monkeypatch.setattr(java.meteor, "__file__", str(moved / "meteor.py"))
+    for module in (java.meteor, java.ptbtokenizer):
+        moved = shutil.copytree(Path(module.__file__).parent, tmp_path / "my thèse 日本 100%" / module.__name__)
+        monkeypatch.setattr(module, "__file__", str(moved / "module.py"))
+    assert java.ptb_tokenize(["Un café."]) == {"Un café.": "un café"}
     elsewhere = java.Meteor()
     assert elsewhere.statistics(*arguments) == expected
     elsewhere.close()
+
+
+def test_an_option_that_this_java_lacks_is_passed_over(monkeypatch):
+    # What -Xlog is to Java 8.
+    command = java.java_command()
+    monkeypatch.setattr(java, "java_command", lambda: [*command, "-Xfrom-a-later-release"])
+    assert java.ptb_tokenize(["A dog."]) == {"A dog.": "a dog"}
 
 
 def test_without_java_the_message_says_how_to_get_it(monkeypatch):

@@ -3,6 +3,8 @@
 Its own wrappers write into the installation, take `java` from PATH, and pass line breaks through.
 """
 
+import locale
+import os
 import re
 import shutil
 import subprocess
@@ -18,6 +20,8 @@ from pycocoevalcap.tokenizer import ptbtokenizer
 from vcap_lib.base.errors import InputError
 
 _FIXED_LOCALE = ["-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8"]
+# Java's warnings would land among the answers. Java 8 has no such log, and must pass over the option.
+_NO_LOG = ["-XX:+IgnoreUnrecognizedVMOptions", "-Xlog:disable"]
 # Left to itself, METEOR escapes its table's path twice, and misses it where a folder's name has a space.
 _METEOR_OPTIONS = ["-l", "en", "-norm", "-a", "data/paraphrase-en.gz"]
 # A tag that is not closed within its caption could swallow the line break and run on into the next one.
@@ -31,7 +35,14 @@ def java_command() -> list[str]:
             "scoring needs Java, and none was found. Install it with `conda install -c conda-forge openjdk` "
             "or `sudo apt install default-jre-headless`"
         )
-    return [java, *_FIXED_LOCALE, "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xlog:disable"]
+    return [java, *_FIXED_LOCALE, "-XX:+UseSerialGC", "-XX:-UsePerfData", *_NO_LOG]
+
+
+def _java_environment() -> dict[str, str]:
+    """Java reads paths in the locale's encoding, whatever its options say, and C's is ASCII."""
+    # Python is in C, or has moved from it to C.UTF-8, also where the user's locale is not installed.
+    in_c = locale.setlocale(locale.LC_CTYPE) in ("C", "POSIX", "C.UTF-8")
+    return {**os.environ, "LC_ALL": "C.UTF-8"} if in_c else dict(os.environ)
 
 
 def ptb_tokenize(texts: Iterable[str]) -> dict[str, str]:
@@ -44,6 +55,7 @@ def ptb_tokenize(texts: Iterable[str]) -> dict[str, str]:
         input=lines.encode(errors="replace"),
         capture_output=True,
         cwd=Path(ptbtokenizer.__file__).parent,
+        env=_java_environment(),
     )
     tokenized = result.stdout.decode(errors="replace").split("\n")[:-1]
     if result.returncode or len(tokenized) != len(distinct):
@@ -72,6 +84,7 @@ class Meteor:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 cwd=Path(meteor.__file__).parent,
+                env=_java_environment(),
             )
         assert self._process.stdin and self._process.stdout
         with suppress(BrokenPipeError):
