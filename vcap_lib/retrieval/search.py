@@ -1,7 +1,9 @@
-"""Nearest neighbours by cosine (Eq. 9), through faiss."""
+"""Nearest neighbours by cosine (Eq. 9), through faiss where it can be loaded."""
 
 import math
 from collections.abc import Callable, Iterable
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,26 @@ EXACT_UP_TO = 200_000
 _TRAINING_POINTS_A_LIST = 40
 
 
+def _faiss_is_usable() -> bool:
+    """pip's faiss for macOS brings its own OpenMP, which crashes beside torch's. conda-forge's shares torch's."""
+    found = find_spec("faiss")
+    return bool(found and found.origin and not any(Path(found.origin).parent.glob(".dylibs/libomp*")))
+
+
+class _TorchIndex:
+    """What faiss's exact index does, for a machine without faiss."""
+
+    def __init__(self, blocks: Iterable[np.ndarray]) -> None:
+        self._bank = np.concatenate(list(blocks), dtype=np.float32)
+
+    def search(self, queries: np.ndarray, count: int) -> tuple[Any, Any]:
+        import torch
+
+        bank = torch.from_numpy(self._bank)
+        best = [(part @ bank.T).topk(min(count, len(bank))) for part in torch.tensor(queries).float().split(64)]
+        return torch.cat([each.values for each in best]), torch.cat([each.indices for each in best])
+
+
 class Index:
     """Exact for a small bank. A large one is cut into lists and kept at one byte a number."""
 
@@ -20,10 +42,13 @@ class Index:
         self, blocks: Callable[[], Iterable[np.ndarray]], size: int, width: int, exact: bool | None = None
     ) -> None:
         """`blocks()` yields the bank's unit vectors in order, and may be called twice."""
+        if not _faiss_is_usable():
+            self._index: Any = _TorchIndex(blocks())
+            return
         import faiss
 
         if size <= EXACT_UP_TO if exact is None else exact:
-            self._index: Any = faiss.IndexFlatIP(width)
+            self._index = faiss.IndexFlatIP(width)
         else:
             lists = int(math.sqrt(size))
             self._index = faiss.index_factory(width, f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)
