@@ -1,5 +1,8 @@
 """HDF5 files whose arrays are mapped from disk, so that memory follows the batch and not the data set."""
 
+import io
+from collections.abc import Buffer, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
@@ -10,10 +13,38 @@ from vcap_lib.base.errors import InputError
 FORMAT = 1
 
 
-def create_hdf5(path: Path) -> h5py.File:
-    file = h5py.File(path, "w")
-    file.attrs["format"] = FORMAT
-    return file
+class _QuietFile(io.FileIO):
+    """Keeps a failed write to itself. HDF5 cannot close a file after one, and then crashes the process."""
+
+    fault: OSError | None = None
+
+    def write(self, content: Buffer) -> int:
+        rest = whole = memoryview(content).cast("B")
+        try:
+            while rest and not self.fault:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.fault = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.fault = error
+            return 0
+
+
+@contextmanager
+def create_hdf5(path: Path) -> Iterator[h5py.File]:
+    with _QuietFile(path, "w+") as stream:
+        try:
+            with h5py.File(stream, "w") as file:
+                file.attrs["format"] = FORMAT
+                yield file
+        finally:
+            if stream.fault:
+                raise OSError(stream.fault.errno, stream.fault.strerror, str(path))
 
 
 def open_hdf5(path: Path) -> h5py.File:
