@@ -1,14 +1,13 @@
 """One pass over a video for each stream. Frames are embedded as they come, so memory stays flat."""
 
-from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from vcap_lib.base.progress import progress
+from vcap_lib.base.progress import progress, say
 from vcap_lib.captioning.events import SHORT_CLIP
 from vcap_lib.features.backbones import Backbone
 from vcap_lib.features.extraction import embed_frames
-from vcap_lib.features.frames import Frame, frames_by_rate, timed_frames
+from vcap_lib.features.frames import Frames, frames_by_rate, timed_frames
 from vcap_lib.features.streams import Rows, StreamSettings
 
 _SHORT_RATE, _LONG_RATE = 1.0, 0.5  # frames a second
@@ -16,28 +15,23 @@ _SHORT_RATE, _LONG_RATE = 1.0, 0.5  # frames a second
 
 def watch(path: Path, settings: StreamSettings, backbone: Backbone) -> tuple[Rows, float]:
     """The video's rows, and its length as the frames give it, since a header may be silent or wrong."""
-    last, length = 0.0, 0.0
+    length = 0.0
+    damage: list[int] = []
 
-    def every_frame() -> Iterator[tuple[float, Frame]]:
-        nonlocal last, length
-        for time, frame in timed_frames(path, settings.folder_fps):
-            if time > last or not length:
-                last, length = time, time + (time - last or _shown_for(frame, settings))
+    def every_frame() -> Frames:
+        nonlocal length
+        for time, frame in timed_frames(path, settings.folder_fps, damage.append):
+            length = frame.end
             yield time, frame
 
     frames = progress(_chosen(every_frame(), settings, backbone.window), f"watching {path.name}")
-    return embed_frames(frames, backbone), length
+    rows = embed_frames(frames, backbone)
+    for lost in damage:
+        say(f"{path}: decoded past {lost:,} damaged packet{'s' * (lost > 1)}")
+    return rows, length
 
 
-def _shown_for(frame: Frame, settings: StreamSettings) -> float:
-    if isinstance(frame, Path):
-        return 1 / settings.folder_fps
-    return float(frame.duration * (frame.time_base or 0)) or 1 / 25
-
-
-def _chosen(
-    frames: Iterator[tuple[float, Frame]], settings: StreamSettings, window: int
-) -> Iterator[tuple[float, Frame]]:
+def _chosen(frames: Frames, settings: StreamSettings, window: int) -> Frames:
     """A stream with a rate keeps it. One that was trained on a few frames of each clip or event gets a sparse one."""
     if window > 1 or not (settings.frames or settings.rows == "events" or settings.pooling != "spans"):
         yield from frames_by_rate(frames, settings.fps)

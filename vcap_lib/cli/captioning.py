@@ -28,15 +28,17 @@ def caption(
     loaded, captioned = Model(model), {}
     for file, name in names.items():
         try:
-            captioned[file] = replace(loaded.caption(file, events), id=name)
+            video = replace(loaded.caption(file, events), id=name)
+            text = render({file: video}, format, out) if out else ""
         except InputError as error:
             if not str(error).startswith(str(file.expanduser())):
                 raise  # a fault of the model or the events would come again with every video
             say(f"vcap: {error}")
             continue
+        captioned[file] = video
         if out:
             written = out / f"{name}.{'txt' if format == 'text' else format}"
-            write_text(written, render({file: captioned[file]}, format, out))
+            write_text(written, text)
             print(written, flush=True)
     if captioned and not out:
         print(render(captioned, format), end="")

@@ -40,15 +40,17 @@ class Rows:
 
     vectors: np.ndarray
     times: np.ndarray | None = None
+    lost: int = 0  # damaged packets of the video
 
 
 def event_steps(rows: Rows, video: Video, settings: StreamSettings, steps: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each event, at most `steps` pooled vectors, and the vector nearest to its middle."""
     vectors = rows.vectors.astype(np.float32)
     if settings.rows == "events" or settings.from_label:
-        if len(vectors) != len(video.events):
+        count, rest = divmod(len(vectors), len(video.events))
+        if rest or (count > 1 and rows.times is not None):  # a video or a folder gives one picture an event
             raise InputError(f"video '{video.id}' has {len(video.events)} events but {len(vectors)} rows of features")
-        return [(vector[None], vector) for vector in vectors]
+        return [(_pooled(own, steps), own[count // 2]) for own in np.split(vectors, len(video.events))]
     times = _times(rows, video, settings)
     pooled = []
     for event in video.events:
@@ -60,9 +62,12 @@ def event_steps(rows: Rows, video: Video, settings: StreamSettings, steps: int) 
             continue
         # A row at the very end belongs to the next event.
         inside = vectors[(times >= start) & (times < event.span(video.duration)[1])]
-        spans = np.array_split(inside, min(steps, len(inside))) if len(inside) else [vectors[[middle]]]
-        pooled.append((np.stack([span.mean(0) for span in spans]), vectors[middle]))
+        pooled.append((_pooled(inside if len(inside) else vectors[[middle]], steps), vectors[middle]))
     return pooled
+
+
+def _pooled(vectors: np.ndarray, steps: int) -> np.ndarray:
+    return np.stack([span.mean(0) for span in np.array_split(vectors, min(steps, len(vectors)))])
 
 
 def _times(rows: Rows, video: Video, settings: StreamSettings) -> np.ndarray:

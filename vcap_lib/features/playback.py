@@ -1,0 +1,183 @@
+"""A video file as a player shows it: its track, its clock and its colours. The one module here that needs PyAV."""
+
+import struct
+from collections.abc import Callable, Generator, Iterator
+from functools import lru_cache, partial
+from itertools import islice
+from pathlib import Path
+
+import av
+from av.sidedata.sidedata import SideDataContainer
+from av.stream import Disposition
+from av.video.reformatter import ColorTrc
+from PIL import Image, ImageOps
+
+from vcap_lib.base.errors import InputError
+from vcap_lib.features.pictures import MAX_PIXELS, UNREAD, Frame
+
+_CLOCK_RESET = 1.0  # seconds backwards, and more than reordered frames explain
+_BRIEF = 0.2  # seconds that a codec's delay or an uneven clock explains
+_RESERVED_MATRIX, _UNSPECIFIED = 3, 2
+
+
+def play(path: Path, on_damage: Callable[[int], None]) -> Iterator[tuple[float, Frame]]:
+    """Each frame lasts until the next one, and the last as long as the file says."""
+    try:
+        video, shown = _Video(path), None
+        for time, frame in video:
+            if shown:
+                yield video.timed(*shown, time)
+            shown = time, frame
+    except (av.FFmpegError, OSError) as error:
+        fault = UNREAD if isinstance(error, OSError) else "not a readable video"
+        raise InputError(f"{path}: {fault} ({error.strerror or error})") from None
+    if not shown:
+        raise InputError(f"{path}: " + ("none of its packets can be decoded" if video.lost else "holds no pictures"))
+    if video.lost:
+        on_damage(video.lost)
+    time, frame = shown
+    stated = float(frame.duration * (frame.time_base or 0))
+    yield video.timed(time, frame, time + (stated if 0 < stated <= video.longest else video.gap))
+
+
+def _track(container: av.container.InputContainer, path: Path) -> av.VideoStream:
+    tracks = [each for each in container.streams.video if not each.disposition & Disposition.attached_pic]
+    if not tracks or container.format.name == "tty":  # FFmpeg would film a text file as it scrolls by
+        raise InputError(f"{path}: holds no pictures")
+    best = container.streams.best("video")
+
+    def rank(track: av.VideoStream) -> tuple[bool, ...]:
+        # A cover may lack its flag, and even be the default track.
+        moves = len(tracks) == 1 or _has_two_packets(path, track.index)
+        return moves, bool(track.codec_context), bool(track.disposition & Disposition.default), track is best
+
+    track = max(tracks, key=rank)
+    if not track.codec_context:
+        raise InputError(f"{path}: FFmpeg has no decoder for its video")
+    if track.codec_context.width * track.codec_context.height > MAX_PIXELS:
+        raise InputError(f"{path}: its frames have more than the limit of {MAX_PIXELS:,} pixels")
+    return track
+
+
+def _open(path: Path) -> av.container.InputContainer:
+    # An absolute path keeps FFmpeg from reading a name such as "concat:a.mp4" as a protocol.
+    return av.open(str(path.absolute()))
+
+
+def _has_two_packets(path: Path, index: int) -> bool:
+    with _open(path) as container:
+        packets = _packets(container, container.streams[index])
+        return sum(bool(packet and packet.size) for packet in islice(packets, 2)) == 2
+
+
+def _packets(container: av.container.InputContainer, track: av.VideoStream) -> Iterator[av.Packet | None]:
+    """An empty packet comes last, which drains the decoder; or None where the file breaks off."""
+    try:
+        yield from container.demux(track)
+    except av.InvalidDataError:
+        yield None
+
+
+class _Video:
+    """The frames of a file's track, with their times. Once they are read, `lost` counts the damaged packets."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.lost = path, 0
+        with _open(path) as container:
+            track = _track(container, path)
+            self.index, self.aspect = track.index, float(track.sample_aspect_ratio or 1)
+            self.gap = 1 / float(track.guessed_rate or 25)
+            steady = self.gap <= 1 and float(track.average_rate or 25) * self.gap > 0.75
+            self.usual = max(_BRIEF, 1.5 * self.gap if steady else 0)
+            # As in ffplay, a longer wait for the next frame is a jump of the clock.
+            self.longest = 10 if container.format.flags & av.format.Flags.ts_discont.value else 3600
+            self.start = None if container.start_time is None else container.start_time / av.time_base
+            self.late = (
+                self.start is not None and (track.start_time or 0) * float(track.time_base) > self.start + _BRIEF
+            )
+
+    def timed(self, time: float, frame: av.VideoFrame, end: float) -> tuple[float, Frame]:
+        return time, Frame(partial(_picture, frame, self.aspect, self.path), end, end - time > self.usual)
+
+    def __iter__(self) -> Iterator[tuple[float, av.VideoFrame]]:
+        origin, time = None, -self.gap
+        for frame in self._frames():
+            if frame.time is not None:
+                if origin is None and self.start is not None and self._starts_late(frame.time - self.start):
+                    origin = self.start
+                elif (
+                    origin is None or not -max(_CLOCK_RESET, 8 * self.gap) <= frame.time - origin - time <= self.longest
+                ):
+                    origin = frame.time - (time + self.gap)  # the clock starts anew where recordings were joined
+            # Raw streams have no timestamps, and AVI's may run out of order.
+            time = time + self.gap if frame.time is None or origin is None else max(frame.time - origin, time, 0.0)
+            yield time, frame
+
+    def _starts_late(self, wait: float) -> bool:
+        """After the sound, or after frames that are lost. A decoder's own delay is up to two frames."""
+        return 0 < wait <= 3600 and (self.late or self.lost > 0 or wait > max(_BRIEF, 2.5 * self.gap))
+
+    def _frames(self) -> Iterator[av.VideoFrame]:
+        count, whole = yield from self._decode("AUTO")
+        if not whole:  # PyAV drops the frames that other threads still hold when one of the last packets fails
+            yield from islice(self._decode("NONE"), count, None)
+
+    def _decode(self, threading: str) -> Generator[av.VideoFrame, None, tuple[int, bool]]:
+        """Returns how many frames there were, and whether the last packet's was among them."""
+        count, self.lost = 0, 0
+        awaited = shown = float("-inf")
+        with _open(self.path) as container:
+            track = container.streams[self.index]
+            track.codec_context.thread_type = threading
+            for packet in _packets(container, track):
+                if packet is not None and packet.pts is not None and not packet.is_discard:
+                    awaited = max(awaited, packet.pts)
+                try:
+                    frames = track.decode(packet)
+                except av.FFmpegError:
+                    frames, self.lost = [], self.lost + 1
+                self.lost += packet is None
+                for frame in frames:
+                    count, self.lost = count + 1, self.lost + frame.is_corrupt
+                    shown = max(shown, awaited if frame.pts is None else frame.pts)
+                    yield frame
+        return count, shown >= awaited
+
+
+def _picture(frame: av.VideoFrame, aspect: float, path: Path, square: bool) -> Image.Image:
+    """Upright, and in standard colours."""
+    width = max(1, min(round(frame.width * aspect), MAX_PIXELS // frame.height)) if square else None
+    try:
+        image = Image.fromarray(_standard_colours(frame).to_ndarray(format="rgb24", width=width))
+    except av.FFmpegError as error:
+        raise InputError(f"{path}: FFmpeg cannot convert its colours to RGB ({error.strerror})") from None
+    # `frame.side_data` would tie the frame into a cycle, and keep its pixels until the next collection.
+    if matrix := SideDataContainer(frame).get("DISPLAYMATRIX"):  # type: ignore[call-arg]
+        a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+        image = ImageOps.flip(image) if a * d < b * c else image  # front cameras store a mirror image
+    return image.rotate(frame.rotation, expand=True) if frame.rotation else image
+
+
+def _standard_colours(frame: av.VideoFrame) -> av.VideoFrame:
+    if frame.colorspace == _RESERVED_MATRIX:  # some encoders write it where they mean none
+        frame.colorspace = _UNSPECIFIED
+    if frame.color_trc == ColorTrc.SMPTE2084:
+        # Left alone, FFmpeg makes room for 10,000 nits and dims everything. HLG ends at 1,000, as most masters do.
+        frame = _scaled(frame, "out_transfer=arib-std-b67:intent=relative_colorimetric")
+    if frame.color_trc == ColorTrc.ARIB_STD_B67:
+        frame = _scaled(frame, "out_transfer=bt709:out_primaries=bt709:intent=perceptual")
+    return frame
+
+
+def _scaled(frame: av.VideoFrame, options: str) -> av.VideoFrame:
+    source = f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1"
+    graph = _scaler(f"{source}:colorspace={frame.colorspace}:range={frame.color_range}", options)
+    graph.vpush(frame)
+    return graph.vpull()
+
+
+@lru_cache(maxsize=4)  # a graph takes seconds to fill its table of colours
+def _scaler(source: str, options: str) -> av.filter.Graph:
+    graph = av.filter.Graph()
+    graph.link_nodes(graph.add("buffer", source), graph.add("scale", options), graph.add("buffersink")).configure()
+    return graph
