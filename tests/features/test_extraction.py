@@ -1,3 +1,6 @@
+import sys
+from types import SimpleNamespace as Stub
+
 import h5py
 import numpy as np
 import pytest
@@ -9,7 +12,7 @@ from vcap_lib import InputError
 from vcap_lib.base.arrays import unit_length
 from vcap_lib.data import Event, Video
 from vcap_lib.features import import_features, load_backbone
-from vcap_lib.features.backbones import bag_of_objects
+from vcap_lib.features.backbones import Siglip, bag_of_objects
 from vcap_lib.features.extraction import Clip, chosen_frames, extract
 from vcap_lib.features.frames import picture
 from vcap_lib.features.streams import Rows, StreamSettings, event_steps
@@ -87,6 +90,17 @@ def test_features_that_are_not_rows_of_numbers_are_refused(tmp_path, content):
 @pytest.mark.parametrize(("name", "width"), [("resnet152", 2048), ("inception_v4", 1536)])
 def test_the_paper_s_architectures_give_their_widths(name, width):
     assert load_backbone(f"untrained/{name}", 96).embed(np.zeros((1, 96, 96, 3), np.uint8)).shape == (1, width)
+
+
+def test_texts_are_padded_to_the_length_of_their_tower(monkeypatch):
+    def tokenizer(texts, max_length, **options):
+        return {"input_ids": torch.ones(len(texts), max_length)}
+
+    monkeypatch.setitem(sys.modules, "transformers", Stub(AutoTokenizer=Stub(from_pretrained=lambda name: tokenizer)))
+    network = torch.nn.Identity()
+    network.config = Stub(vision_config=Stub(image_size=32), text_config=Stub(max_position_embeddings=16))
+    network.text_model = lambda tokens: Stub(pooler_output=tokens)
+    assert Siglip(network, "short").embed_texts(["a dog"]).shape == (1, 16)
 
 
 def test_siglip_features_agree_with_the_stored_ones_on_20_clips(real_data):

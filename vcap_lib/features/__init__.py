@@ -1,6 +1,6 @@
 """Frames, pretrained backbones, and features on disk."""
 
 from vcap_lib.features.backbones import load_backbone
-from vcap_lib.features.store import import_features
+from vcap_lib.features.imported import import_features
 
 __all__ = ["import_features", "load_backbone"]

@@ -64,11 +64,11 @@ class Siglip(Backbone):
         from transformers import AutoTokenizer
 
         tokenizer = AutoTokenizer.from_pretrained(self._name)
-        vectors = []
+        length, vectors = self.network.config.text_config.max_position_embeddings, []
         for start in progress(range(0, len(texts), self.batch_size), "embedding captions"):
             batch = list(texts[start : start + self.batch_size])
-            # SigLIP reads a sentence off the last of 64 positions, so the padding cannot be left out.
-            tokens = tokenizer(batch, padding="max_length", max_length=64, truncation=True, return_tensors="pt")
+            # SigLIP reads a sentence off its last position, so the padding cannot be left out.
+            tokens = tokenizer(batch, padding="max_length", max_length=length, truncation=True, return_tensors="pt")
             with mixed_precision(self.device):
                 vectors.append(self.network.text_model(tokens["input_ids"].to(self.device)).pooler_output.float().cpu())
         return torch.cat(vectors).numpy()

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from vcap_lib.base.arrays import create_hdf5, mapped, open_hdf5, unit_length
-from vcap_lib.base.errors import InputError
 from vcap_lib.base.progress import progress
 from vcap_lib.data.model import Video
 from vcap_lib.features.streams import Rows, StreamSettings, event_steps
@@ -23,20 +22,15 @@ def write_event_features(
         assert rows, "videos without features are skipped before this"
         return event_steps(rows, video, settings, steps)
 
-    lengths, widths = [], {}
+    lengths, width = [], 0
     total, squares, count = np.zeros(1), np.zeros(1), 0
     for video in progress(videos, "measuring events"):
         for pooled, _ in steps_of(video):
-            widths[pooled.shape[1]] = video.id
-            if len(widths) > 1:
-                raise InputError(
-                    "the features differ in width: " + ", ".join(f"{w} for '{v}'" for w, v in widths.items())
-                )
+            width = pooled.shape[1]
             lengths.append(len(pooled))
             if video.split == "train":
                 values = pooled.astype(float)
                 total, squares, count = total + values.sum(0), squares + (values**2).sum(0), count + len(values)
-    (width,) = widths
     with create_hdf5(path) as file:
         file["lengths"] = lengths
         file["mean"] = total / count

@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 
 from vcap_lib.base.errors import InputError, some
 from vcap_lib.base.files import read_json, write_json
+from vcap_lib.base.progress import say
 from vcap_lib.data.banks import list_shards, read_captioned_images, read_shard
 from vcap_lib.data.media import IMAGE_SUFFIXES, FileFinder, files_under
 from vcap_lib.data.model import CaptionedImage, Remarks, Video
 from vcap_lib.features.backbones import load_backbone
-from vcap_lib.features.frames import open_picture
-from vcap_lib.features.store import import_features
+from vcap_lib.features.imported import import_features
+from vcap_lib.features.pictures import open_picture, read_bytes
 from vcap_lib.features.streams import StreamSettings
 from vcap_lib.retrieval.bank import Bank, BankSettings, write_bank_part
 from vcap_lib.retrieval.neighbours import query_vectors
@@ -69,11 +70,18 @@ class FileBankStage(PartedStage):
             raise InputError(f"to search the bank {self.label}, the stream must name the `backbone` that made it")
         self.backbone, self.size = query.backbone, query.size
         self.imported = settings.vectors if sources.has(settings.vectors) or not settings.images else None
+        self.doubts = Remarks()
+        if sources.has(query.file) and not self.imported:
+            rule = f"imported features that search a bank embedded by '{self.backbone}', and must come from it too"
+            self.doubts.add(rule, str(query.file))
         files = [settings.captions, settings.shards, self.imported, settings.images]
-        depends_on = [files, [sources.fingerprint(name) for name in files], self.backbone, self.size]
+        depends_on = [files, [sources.fingerprint(name, sampled=True) for name in files], self.backbone, self.size]
         super().__init__(sources.cache, depends_on, sources.demo)
 
     def parts(self) -> Sequence[Callable[[Path], None]]:
+        self.sources.notes.catch_up()
+        for line in self.doubts.lines():
+            say(line)
         if self.settings.shards:
             shards = list_shards(self.sources.path(self.settings.shards))
             return [partial(self._write, partial(self._from_shard, shard)) for shard in shards]
@@ -115,7 +123,8 @@ class FileBankStage(PartedStage):
 
     def _from_files(self, entries: Sequence[CaptionedImage], remarks: Remarks) -> Embedded:
         remarks.add("bank captions without an image, left out", *(entry.id for entry in entries if not entry.file))
-        return self._from_pictures(((entry, entry.file.read_bytes()) for entry in entries if entry.file), remarks)
+        # A read error stops the stage, which keeps its finished parts. So it is never stored as a broken picture.
+        return self._from_pictures(((entry, read_bytes(entry.file)) for entry in entries if entry.file), remarks)
 
     def _from_shard(self, shard: Path, remarks: Remarks) -> Embedded:
         return self._from_pictures(read_shard(shard, remarks), remarks)
@@ -149,7 +158,7 @@ def refuse_held_out_captions(bank: Bank, videos: Iterable[Video]) -> None:
 
 
 def bank_remarks(stage: Stage) -> Remarks:
-    remarks = Remarks()
+    remarks = Remarks(dict(stage.doubts.names) if isinstance(stage, FileBankStage) else {})
     for part in sorted(stage.folder.glob("part-*.json")):
         for rule, names in read_json(part).items():
             remarks.add(rule, *names)

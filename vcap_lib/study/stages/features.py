@@ -1,8 +1,10 @@
 """From videos to features, and from features to each event's steps."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from contextlib import suppress
+from functools import cache, cached_property, partial
 from itertools import batched
 from pathlib import Path
 
@@ -13,25 +15,78 @@ from vcap_lib.data.dataset import SPLITS
 from vcap_lib.data.model import Remarks, Video
 from vcap_lib.features.backbones import load_backbone
 from vcap_lib.features.events import EventFeatures, write_event_features
-from vcap_lib.features.extraction import Clip, extract
-from vcap_lib.features.store import FeatureStore, import_features, write_part
+from vcap_lib.features.extraction import Clip, chosen_frames, extract
+from vcap_lib.features.imported import import_features
+from vcap_lib.features.layout import check_rows, check_widths
+from vcap_lib.features.pictures import UNREAD
+from vcap_lib.features.store import FeatureStore, write_part
 from vcap_lib.features.streams import Rows, StreamSettings, label_rows
-from vcap_lib.study.cache import PartedStage, Stage
+from vcap_lib.study.cache import PartedStage, Stage, digest
 from vcap_lib.study.stages.sources import Sources
 
 _VIDEOS_A_PART = 32
 
 
 class FeatureStage(PartedStage):
+    """A video that an earlier stage has extracted with the same settings is copied from there."""
+
     name = "features"
     suffix = ".h5"
 
     def __init__(self, sources: Sources, settings: StreamSettings) -> None:
+        self.sources, self.settings, self.label = sources, settings, f"({settings.backbone})"
         # Only this pooling chooses its frames by the annotated spans.
         spans = sources.annotations if settings.pooling == "start-middle-end" else None
         used = settings.model_dump(exclude={"file", "seconds_per_row"}, exclude_defaults=True)
-        super().__init__(sources.cache, [used, sources.media, spans], sources.demo)
-        self.sources, self.settings, self.label = sources, settings, f"({settings.backbone})"
+        depends_on: list[object] = [used, sources.media, spans]
+        self._listings, self._retries = f"extracted-{digest(used)}", f"unread-{digest(depends_on)}"
+        if self._retries not in sources.attempts:
+            sources.attempts[self._retries] = self._attempt()
+        attempt = sources.attempts[self._retries]
+        super().__init__(sources.cache, depends_on + [attempt] * bool(attempt), sources.demo)
+        if self._folder.exists():  # the release that made it may have kept no listing
+            self._list_videos()
+
+    def _attempt(self) -> int:
+        """Goes up once a video that could not be read can be. That gives a new key, here and in all that follows."""
+        note = self.sources.notes.read(self._retries) or {"attempt": 0, "ids": []}
+        for name in note["ids"]:
+            with suppress(InputError):
+                for _, frame in chosen_frames(self._clips[name], self.settings):
+                    frame.picture(False)
+                self.sources.notes.write(self._retries, {"attempt": note["attempt"] + 1, "ids": []})
+                return note["attempt"] + 1
+        return note["attempt"]
+
+    @cached_property
+    def _clips(self) -> dict[str, Clip]:
+        spans: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        for video in self.sources.dataset.videos if self.settings.pooling == "start-middle-end" else []:
+            spans[video.id] += [event.span(video.duration) for event in video.events]
+        return {name: Clip(name, path, tuple(spans[name])) for name, path in sorted(self.sources.dataset.media.items())}
+
+    def _mark(self, clip: Clip) -> str:
+        return digest([self.sources.contents[clip.id], clip.spans])
+
+    def _list_videos(self) -> None:
+        listing = f"{self._listings}/{self.key}"
+        if not self.sources.demo and not (self.sources.notes.folder / f"{listing}.json").exists():
+            self.sources.notes.write(listing, {self._mark(clip): name for name, clip in self._clips.items()})
+
+    def _earlier(self) -> Callable[[Clip], Rows | None]:
+        notes, store = self.sources.notes, cache(lambda key: FeatureStore(self._folder.with_name(key)))
+        keys = [] if self.sources.demo else [file.stem for file in (notes.folder / self._listings).glob("[!.]*.json")]
+        listings = {key: notes.read(f"{self._listings}/{key}") or {} for key in sorted(keys) if key != self.key}
+
+        def find(clip: Clip) -> Rows | None:
+            for key, names in listings.items():
+                with suppress(InputError, OSError, KeyError, RuntimeError):  # not there, or damaged or deleted since
+                    name = names[self._mark(clip)]
+                    if rows := store(key)(name):
+                        return rows
+            return None
+
+        return find
 
     def parts(self) -> Sequence[Callable[[Path], None]]:
         dataset = self.sources.dataset
@@ -41,17 +96,29 @@ class FeatureStage(PartedStage):
             raise InputError(f"{absent}{folder} holds no file of a captioned video, such as '{dataset.videos[0].id}'")
         if self.settings.file:
             say(f"{self.sources.path(self.settings.file)} does not exist, so the features are extracted")
-        spans: dict[str, list[tuple[float, float]]] = defaultdict(list)
-        for video in dataset.videos:
-            spans[video.id] += [event.span(video.duration) for event in video.events]
-        clips = [Clip(name, path, tuple(spans[name])) for name, path in sorted(dataset.media.items())]
-        return [partial(self._extract, group) for group in batched(clips, _VIDEOS_A_PART)]
+        self.sources.notes.catch_up()
+        self._list_videos()
+        earlier = self._earlier()
+        return [partial(self._extract, group, earlier) for group in batched(self._clips.values(), _VIDEOS_A_PART)]
 
-    def _extract(self, clips: Sequence[Clip], path: Path) -> None:
+    def _extract(self, clips: Sequence[Clip], earlier: Callable[[Clip], Rows | None], path: Path) -> None:
         assert self.settings.backbone
-        rows, faults = extract(clips, load_backbone(self.settings.backbone, self.settings.size), self.settings)
+        kept = {clip.id: rows for clip in clips if (rows := earlier(clip))}
+        faults: dict[str, str] = {}
+        if new := [clip for clip in clips if clip.id not in kept]:
+            made, faults = extract(new, load_backbone(self.settings.backbone, self.settings.size), self.settings)
+            kept |= made
         with replacing(path) as scratch:
-            write_part(scratch, rows, faults)
+            write_part(scratch, kept, faults)
+
+    def make(self, folder: Path) -> None:
+        unread = [name for name, fault in FeatureStore(folder).faults.items() if f": {UNREAD} (" in fault]
+        if not self.sources.demo and (unread or self.sources.notes.read(self._retries)):
+            self.sources.notes.write(self._retries, {"attempt": self.sources.attempts[self._retries], "ids": unread})
+
+    def forget(self) -> None:
+        super().forget()
+        shutil.rmtree(self.sources.notes.folder / self._listings, ignore_errors=True)  # or they would be copied back
 
 
 class StreamSource:
@@ -76,7 +143,26 @@ class StreamSource:
         return label_rows(video, self._labels) if self.settings.from_label else self._stored(video.id)
 
     def faults(self) -> list[str]:
-        return FeatureStore(self.stage.folder).faults if self.stage else []
+        return list(FeatureStore(self.stage.folder).faults.values()) if self.stage else []
+
+    def survey(self, videos: Sequence[Video], name: str, remarks: Remarks) -> list[str]:
+        """The ids without features. Arrays that do not fit each other or the stream's settings are refused."""
+        absent, shapes, damaged = [], [], {}
+        for video in progress(videos, f"reading {name}"):
+            if (rows := self.rows(video)) is None:
+                absent.append(video.id)
+                continue
+            shapes.append((video, len(rows.vectors), rows.vectors.shape[1]))
+            if rows.lost:
+                damaged[video.id] = f"{video.id}: {rows.lost:,} lost"
+        try:
+            check_widths(shapes)
+            if self.imported and not self.settings.from_label:
+                check_rows(shapes, self.settings)
+        except InputError as error:
+            raise InputError(f"the stream '{name}' ({self.imported or self.settings.backbone}): {error}") from None
+        remarks.add(f"videos with damaged packets in the stream '{name}', decoded past them", *damaged.values())
+        return absent
 
 
 class Events(Stage):
@@ -110,10 +196,11 @@ class EventStage(Events):
         super().__init__(sources.cache, [sources.annotations, files, steps, missing], sources.demo, *stages)
 
     def make(self, folder: Path) -> None:
+        self.sources.notes.catch_up()
         remarks, videos = Remarks(), self.sources.dataset.videos
         for name, stream in self.streams.items():
             remarks.add("unreadable videos", *stream.faults())
-            absent = {video.id: None for video in progress(videos, f"reading {name}") if stream.rows(video) is None}
+            absent = dict.fromkeys(stream.survey(videos, name, remarks))
             videos = [video for video in videos if video.id not in absent]
             emptied = [split for split in SPLITS if not any(video.split == split for video in videos)]
             if emptied or (absent and self.missing == "error"):

@@ -7,6 +7,7 @@ from pathlib import Path
 from vcap_lib.data.dataset import Dataset, DataSettings, load_dataset
 from vcap_lib.data.demo import DemoSettings, render_demo
 from vcap_lib.study.cache import Cache, Stage, digest
+from vcap_lib.study.stages.fingerprints import Fingerprints, Notes
 
 _HASHED_UP_TO = 64 * 2**20
 
@@ -29,7 +30,10 @@ class Sources:
     def __init__(self, store: Cache, settings: DataSettings, root: Path) -> None:
         self.cache, self.settings, self._root = store, settings, root
         self.demo = DemoStage(store, settings.demo) if settings.demo else None
+        self.notes = Notes(store.root)
+        self._fingerprints = Fingerprints(self.notes)
         self.fingerprint = cache(self._fingerprint)
+        self.attempts: dict[str, int] = {}  # kept for the whole study, so that no key changes while it runs
 
     def path(self, name: str) -> Path:
         if self.demo and not Path(name).is_absolute():
@@ -42,14 +46,14 @@ class Sources:
     def has(self, name: str | None) -> bool:
         return bool(name) and (self._is_generated(str(name)) or self.path(str(name)).exists())
 
-    def _fingerprint(self, name: str | None) -> str | None:
-        """Of a small file, its content. Of a large file or a folder, the sizes and times of change."""
+    def _fingerprint(self, name: str | None, sampled: bool = False) -> str | None:
+        """A name for the content. `sampled` is for a folder that may hold millions of files."""
         if not name or self._is_generated(name) or not self.has(name):
             return name
         path = self.path(name)
         if path.is_file() and path.stat().st_size <= _HASHED_UP_TO:
             return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
-        return digest(_stamps(path))
+        return self._fingerprints.of_path(path, sampled)
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -74,12 +78,9 @@ class Sources:
         """The videos that are used and their files, but not their captions: mending a caption extracts nothing."""
         if not self._can_be_read_now:
             return digest(self.settings)
-        return digest({name: _stamps(path) for name, path in self.dataset.media.items()})
+        return self._fingerprints.of_videos(self.dataset.media, self._root) if self.dataset.media else digest({})
 
-
-def _stamps(path: Path) -> list[tuple[str, int, int]]:
-    files = [parent / name for parent, _, names in path.walk(follow_symlinks=True) for name in names] or [path]
-    visible = sorted(file for file in files if file.is_file() and not file.name.startswith("."))
-    return [
-        (file.relative_to(path.parent).as_posix(), file.stat().st_size, file.stat().st_mtime_ns) for file in visible
-    ]
+    @cached_property
+    def contents(self) -> dict[str, str]:
+        """A hash of each video's file."""
+        return self._fingerprints.contents(self.dataset.media, self._root)
