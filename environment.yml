@@ -20,9 +20,10 @@ dependencies:
   - spacy=3.8
   - spacy-model-en_core_web_lg
   - gensim>=4.4
-  - pot
+  - pot>=0.9.6,<0.9.8  # its inner solver is imported, which any release may change
   - rapidfuzz
   - scikit-learn
+  - statsmodels
   - pycocoevalcap=1.2
   - openjdk
   # Storage, settings and commands
@@ -54,5 +55,10 @@ dependencies:
   - types-pyyaml
   - pip:
       # conda-forge's faiss does not import beside MKL 2026. On a CUDA machine, use faiss-gpu instead.
-      - faiss-cpu
+      # On macOS, pip's faiss brings a second OpenMP, which crashes beside torch's.
+      - faiss-cpu; sys_platform != "darwin"
+      # conda-forge's tensorboard needs an older Abseil than av does.
+      - tensorboard
+      # Development
       - import-linter
+      - playwright
