@@ -44,6 +44,8 @@ def test_events_cover_the_video_and_none_is_too_short(seconds):
         "\ufeffMy events\r\n\r\nStart (s);End (s)\r\n0;5\r\n;\r\n5;65,5\r\n",
         "video\tstart\tend\tcaption\nclip.MP4\t0:00\t0:05\ta\nclip.MP4\t0:05\t1:05.5\tb\nother\t1\t2\tc\n",
         "[[0, 5], [5, 65.5]]",
+        "name,start_ms,end_ms\nintro,0,5000\nrest,5000,65500\n",
+        '{"start": 0, "end": 5}\n{"start": 5, "end": 65.5}\n',
         json.dumps({"v_clip": {"timestamps": [[0, 5], [5, 65.5]]}}),
         json.dumps({"results": {"clip": [{"sentence": "a", "timestamp": span} for span in ([0, 5], [5, 65.5])]}}),
     ],

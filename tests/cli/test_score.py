@@ -66,3 +66,18 @@ def test_published_outputs_get_their_reference_scores(vcap, real_data, name):
     scores = json.loads(out)["scores"]
     for expected, tolerance in ((case["scores"], case["tolerance"]), (case.get("diversity", {}), 1e-4)):
         assert {metric: scores[metric] for metric in expected} == approx(expected, abs=tolerance)
+
+
+@pytest.mark.parametrize("command", [["score", "coco.json"], ["compare", "coco.json", "coco.json"]])
+def test_a_split_that_the_references_lack_is_refused(vcap, files, tmp_path, command):
+    (tmp_path / "references.json").write_text(json.dumps(CAPTIONS))
+    status, _, error = vcap(*command, *files, "--split", "test")
+    assert status == 2 and "no split 'test'" in error
+
+
+def test_an_assumed_encoding_is_named_and_can_be_overridden(vcap, files, tmp_path):
+    (tmp_path / "references.json").write_bytes("video;caption\na;güneş doğdu\n".encode("cp1254"))
+    (tmp_path / "coco.json").write_bytes("a\tgüneş doğdu\n".encode())
+    for options, expected in [((), 0), (("--encoding", "windows-1254"), 100)]:
+        _, out, error = vcap("score", "coco.json", *files, *options, "--json")
+        assert json.loads(out)["scores"]["ROUGE-L"] == approx(expected) and ("1252" in error) == (not options)

@@ -27,6 +27,11 @@ def test_the_vocabulary_keeps_frequent_words():
     assert vocabulary.decode(vocabulary.encode("A red café!")) == "a <unk> café"
 
 
+def test_words_of_any_alphabet_stay_whole():
+    vocabulary = Vocabulary.from_sentences(["İki c\u0327ay, iki çay", "किताब।", "می\u200cرود"])
+    assert vocabulary.words == ["iki", "çay", "می\u200cرود", "किताब"]
+
+
 @pytest.mark.parametrize(
     ("caption", "nouns", "verbs"),
     [

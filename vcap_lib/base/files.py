@@ -1,8 +1,10 @@
 """Reading users' text, and writing so that no half-written file is ever seen."""
 
+import codecs
 import json
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,19 +12,40 @@ from typing import Any
 from bs4.dammit import UnicodeDammit
 
 from vcap_lib.base.errors import InputError
+from vcap_lib.base.progress import say
 
 MAX_TEXT_BYTES = 2**30
+_FILLED = re.compile(r"\S")
 
 
-def read_text(path: Path) -> str:
-    """The file's text, with every line end as a line feed."""
+type Remark = Callable[[str, str], None]
+
+
+def warn(rule: str, name: str) -> None:
+    """Where a reader's remark goes if nobody collects it."""
+    say(f"warning: {rule}: {name}")
+
+
+def read_text(path: Path, encoding: str | None = None, remark: Remark = warn) -> str:
+    """The file's text, with every line end as a line feed. `encoding` applies only if the file is not Unicode."""
     if path.is_dir() or not path.exists():
         raise InputError(f"{path}: no such file")
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path}: larger than the limit of 1 GiB for a text file")
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    try:
+        assumed = codecs.lookup(encoding or "windows-1252").name
+    except LookupError:
+        raise InputError(f"unknown encoding '{encoding}'. Give a name such as windows-1254 or gbk") from None
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", assumed])
+    text, used = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
     if "\0" in text:
         raise InputError(f"{path}: not a text file. Save a spreadsheet as CSV, and text as UTF-8")
+    if decoded.contains_replacement_characters or not used.startswith("utf"):
+        if encoding and codecs.lookup(used).name != assumed:
+            raise InputError(f"{path}: is neither Unicode nor {encoding}")
+        if not encoding:
+            name = "windows-1252 (cp1252)" if used == assumed else used
+            remark(f"files that are not Unicode, read as {name} for want of --encoding or data.encoding", path.name)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -36,6 +59,8 @@ def is_json(text: str) -> bool:
 
 
 def parse_json(text: str, path: Path) -> Any:
+    """JSON Lines give a list."""
+
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         for key, value in pairs:
@@ -43,8 +68,13 @@ def parse_json(text: str, path: Path) -> Any:
                 raise ValueError(f"the key '{key}' appears twice with different values")
         return mapping
 
+    decoder = json.JSONDecoder(object_pairs_hook=without_repeats, parse_constant=str, strict=False)
+    values, end = [], 0
     try:
-        return json.loads(text, object_pairs_hook=without_repeats, parse_constant=str, strict=False)
+        while start := _FILLED.search(text, end):
+            value, end = decoder.raw_decode(text, start.start())
+            values.append(value)
+        return values[0] if len(values) == 1 else values or json.loads(text)
     except RecursionError:
         raise InputError(f"{path}: JSON nested too deeply") from None
     except ValueError as error:

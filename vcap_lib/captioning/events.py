@@ -9,13 +9,15 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from vcap_lib.base.errors import InputError, some
-from vcap_lib.base.files import is_json, parse_json, read_text
+from vcap_lib.base.files import is_json, parse_json, read_text, warn
 from vcap_lib.base.settings import validated
-from vcap_lib.data.annotations import read_videos
+from vcap_lib.data.annotations import parse_videos
 from vcap_lib.data.fields import Seconds
 from vcap_lib.data.media import FileFinder
 from vcap_lib.data.predictions import read_predictions
-from vcap_lib.data.table import find_header, read_spans
+from vcap_lib.data.spans import has_spans, span_reader
+from vcap_lib.data.table import VIDEO, Table, header_lines, json_table, text_table
+from vcap_lib.data.table_layouts import video_of
 from vcap_lib.features.streams import Rows
 
 type Span = tuple[float, float]
@@ -44,20 +46,36 @@ def find_events(rows: Rows, duration: float, scale: float, penalty: float = PENA
     return list(pairwise([0.0, *cuts, duration]))
 
 
-def read_events(file: Path) -> dict[str, list[Span]]:
+def read_events(file: Path, encoding: str | None = None) -> dict[str, list[Span]]:
     """Spans by video. The name is empty where the file names no videos."""
-    text = read_text(file)
+    text = read_text(file, encoding)
     if not is_json(text):
-        if header := find_header(text, ("start", "end")):
-            return read_spans(text, header, file)
+        for header in header_lines(text):
+            if has_spans(header[2]):
+                return _table_spans(text_table(text, file, header))
         raise InputError(f"{file}: expected JSON, or a table whose header names the columns 'start' and 'end'")
     content = parse_json(text, file)
     if isinstance(content, list):
+        if content and isinstance(content[0], dict):
+            return _table_spans(json_table(content, file))
         return {"": validated(_SPANS, content, str(file))}
     if all(isinstance(each, dict) and "timestamps" in each for each in content.values()):
         return {name: validated(_SPANS, each["timestamps"], f"{file}: '{name}'") for name, each in content.items()}
-    events = read_predictions(file) if "results" in content else {each.id: each.events for each in read_videos(file)}
+    if "results" in content:
+        events = read_predictions(file, encoding=encoding)
+    else:
+        events = {video.id: list(video.events) for video in parse_videos(text, file)}
     return {name: [(event.start, event.end) for event in each] for name, each in events.items()}
+
+
+def _table_spans(table: Table) -> dict[str, list[Span]]:
+    # The last of these names, `name`, is more likely the event's here.
+    video, spans_in = table.column(*VIDEO[:-1]), span_reader(table)
+    table.report_ignored(warn)
+    spans: dict[str, dict[Span, None]] = {}
+    for row in table.rows:
+        spans.setdefault("" if video is None else video_of(row, video), {}).update(dict.fromkeys(spans_in(row)))
+    return {name: list(each) for name, each in spans.items()}
 
 
 def spans_of(video: Path, listed: Mapping[str, Sequence[Span]], file: Path) -> Sequence[Span]:

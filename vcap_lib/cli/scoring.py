@@ -12,11 +12,12 @@ from vcap_lib.base.progress import say
 if TYPE_CHECKING:
     from vcap_lib.evaluation import Result
 
-PredictionFile = Annotated[Path, typer.Argument(help="COCO results, an ActivityNet submission, or one caption a line.")]
+PredictionFile = Annotated[Path, typer.Argument(help="Captions with ids, as JSON or a table, or one a line.")]
 References = Annotated[list[Path], typer.Option(help="An annotation file. Repeat it for a second annotator.")]
 Protocol = Annotated[Literal["sentence", "paragraph", "dense"], typer.Option(help="How texts are paired.")]
 Split = Annotated[str | None, typer.Option(help="Score this split of the references.")]
 Ids = Annotated[Path | None, typer.Option(help="Score the videos listed in this file, one id a line.")]
+Encoding = Annotated[str | None, typer.Option(help="Of files that are not Unicode, such as windows-1254.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -27,9 +28,10 @@ def score(
     split: Split = None,
     ids: Ids = None,
     as_json: AsJson = False,
+    encoding: Encoding = None,
 ) -> None:
     """Score predictions, with 95% intervals."""
-    (result,) = _score_files([predictions], references, protocol, split, ids)
+    (result,) = _score_files([predictions], references, protocol, split, ids, encoding)
     report = result.as_json()
     if as_json:
         print(json.dumps(report, indent=1))
@@ -49,11 +51,12 @@ def compare(
     split: Split = None,
     ids: Ids = None,
     as_json: AsJson = False,
+    encoding: Encoding = None,
 ) -> None:
     """Give B minus A on the same videos, with paired 95% intervals."""
     from vcap_lib.evaluation import difference
 
-    first, second = _score_files([a, b], references, protocol, split, ids)
+    first, second = _score_files([a, b], references, protocol, split, ids, encoding)
     gaps = difference([first.statistics], [second.statistics])
     if as_json:
         report = {
@@ -74,16 +77,14 @@ def compare(
 
 
 def _score_files(
-    files: list[Path], references: list[Path], protocol: str, split: str | None, ids: Path | None
+    files: list[Path], references: list[Path], protocol: str, split: str | None, ids: Path | None, encoding: str | None
 ) -> "list[Result]":
     from vcap_lib import evaluation
     from vcap_lib.data import read_predictions
     from vcap_lib.evaluation.java import shared_meteor
 
-    videos = evaluation.read_references(references, split, ids)
-    if split and not any(video.split for video in videos):
-        say(f"warning: the references name no splits, so --split {split} narrows nothing")
-    systems = [read_predictions(file, [video.id for video in videos]) for file in files]
+    videos = evaluation.read_references(references, split, ids, encoding)
+    systems = [read_predictions(file, [video.id for video in videos], encoding) for file in files]
     results = []
     with shared_meteor():
         for file, predictions in zip(files, systems, strict=True):

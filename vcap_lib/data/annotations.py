@@ -7,77 +7,106 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from vcap_lib.base.errors import InputError
-from vcap_lib.base.files import is_json, numbered_lines, parse_json, read_json, read_text
+from vcap_lib.base.files import Remark, is_json, numbered_lines, parse_json, read_text, warn
 from vcap_lib.base.settings import validated
-from vcap_lib.data.json_layouts import read_json_layout
-from vcap_lib.data.lines import read_id_lines
-from vcap_lib.data.model import MAX_EVENTS, Video
-from vcap_lib.data.table import find_header, read_table
-
-_SPLIT_SPELLINGS = {"training": "train", "testing": "test"} | dict.fromkeys(
-    ["validate", "validation", "valid", "dev"], "val"
-)
-
-
-def split_name(name: str) -> str:
-    """Data sets spell their splits differently; here they are train, val and test."""
-    return _SPLIT_SPELLINGS.get(name.lower(), name.lower())
+from vcap_lib.data.fields import Name
+from vcap_lib.data.ids import one_spelling
+from vcap_lib.data.json_layouts import published_reader
+from vcap_lib.data.lines import flickr_as_id_lines, read_id_lines, unquoted
+from vcap_lib.data.model import MAX_EVENTS, Video, merge_shared_spans, split_name
+from vcap_lib.data.table import SEPARATORS, VIDEO, columns_named, find_header, json_table, text_table
+from vcap_lib.data.table_layouts import read_table
 
 
-def read_videos(path: str | Path) -> list[Video]:
-    """Read ActivityNet Captions, YouCook2, MSR-VTT, COCO, MSVD, Flickr or a table, repairing nothing."""
+def read_videos(path: str | Path, encoding: str | None = None, remark: Remark = warn) -> list[Video]:
+    """Read any layout of docs/data.md, repairing nothing. `encoding` is for a file that is not Unicode."""
     path = Path(path)
-    return parse_videos(read_text(path), path)
+    return parse_videos(read_text(path, encoding, remark), path, remark)
 
 
-def parse_videos(text: str, path: Path) -> list[Video]:
-    if is_json(text):
-        videos = read_json_layout(parse_json(text, path), path)
-    elif header := find_header(text):
-        videos = read_table(text, header, path)
-    else:
-        videos = read_id_lines(text, path)
+def parse_videos(text: str, path: Path, remark: Remark = warn) -> list[Video]:
+    videos = [replace(each, split=split_name(each.split)) if each.split else each for each in _read(text, path, remark)]
     if not videos:
         raise InputError(f"{path}: holds no captions")
+    videos = _merge_spellings(videos, path)
     for video in videos:
         if len(video.events) > MAX_EVENTS:
             raise InputError(f"{path}: video '{video.id}' has more than the limit of {MAX_EVENTS:,} events")
-    return [replace(video, split=split_name(video.split)) if video.split else video for video in videos]
+    return videos
+
+
+def _read(text: str, path: Path, remark: Remark) -> list[Video]:
+    if is_json(text):
+        content = parse_json(text, path)
+        if reader := published_reader(content, path):
+            return reader(content, path)
+        table = json_table(content, path)
+    elif header := find_header(text := flickr_as_id_lines(text)):
+        table = text_table(text, path, header)
+    else:
+        return read_id_lines(text, path)
+    videos = read_table(table)
+    table.report_ignored(remark)
+    return videos
+
+
+def _merge_spellings(videos: list[Video], path: Path) -> list[Video]:
+    ids = one_spelling(video.id for video in videos)
+    merged: dict[str, Video] = {}
+    for video in videos:
+        name = ids[video.id]
+        if first := merged.get(name):
+            if first.split and video.split and first.split != video.split:
+                raise InputError(f"{path}: '{name}' is in two splits, {first.split} and {video.split}")
+            events = merge_shared_spans(sorted(first.events + video.events, key=lambda event: event.start))
+            video = replace(first, id=name, events=events, split=first.split or video.split)
+        merged[name] = video
+    return list(merged.values())
 
 
 def join_annotations(files: Iterable[list[Video]]) -> list[Video]:
     """A video that several files describe keeps each description as an annotation of its own."""
+    videos = [video for each in files for video in each]
+    ids = one_spelling(video.id for video in videos)
     joined: dict[str, Video] = {}
-    for videos in files:
-        for video in videos:
-            first = joined.get(video.id)
-            joined[video.id] = (
-                replace(first, other_annotations=first.other_annotations + video.annotations) if first else video
-            )
+    for video in videos:
+        first = joined.get(ids[video.id])
+        joined[ids[video.id]] = (
+            replace(first, other_annotations=first.other_annotations + video.annotations) if first else video
+        )
     return list(joined.values())
 
 
-def read_ids(path: Path) -> list[str]:
-    """One id a line, or a JSON list."""
-    text = read_text(path)
-    names = parse_json(text, path) if is_json(text) else [line.strip() for _, line in numbered_lines(text)]
+def read_ids(path: Path, encoding: str | None = None, remark: Remark = warn) -> list[str]:
+    """One id a line, a JSON list, or the videos of an annotation file."""
+    text = read_text(path, encoding, remark)
+    content = parse_json(text, path) if is_json(text) else None
+    if isinstance(content, list) and not any(isinstance(each, dict) for each in content):
+        names = validated(TypeAdapter(list[Name]), content, str(path))
+    elif content is not None or find_header(text):
+        names = [video.id for video in parse_videos(text, path, remark)]
+    else:
+        names = list(filter(None, (unquoted(line.strip(SEPARATORS + " ")) for _, line in numbered_lines(text))))
+        names = names[1:] if columns_named(names[:1], VIDEO) else names
     if not names:
         raise InputError(f"{path}: holds no ids")
-    return list(dict.fromkeys(map(str, names)))
+    return list(dict.fromkeys(names))
 
 
-def read_labels(path: Path) -> dict[str, str]:
+def read_labels(path: Path, encoding: str | None = None, remark: Remark = warn) -> dict[str, str]:
     """Each video's best class, from `{video: {class: score}}`."""
-    scores = validated(TypeAdapter(dict[str, dict[str, float]]), read_json(path), str(path))
-    return {name: max(classes, key=classes.__getitem__) for name, classes in scores.items() if classes}
+    content = parse_json(read_text(path, encoding, remark), path)
+    scores = validated(TypeAdapter(dict[Name, dict[Name, float]]), content, str(path))
+    return {name: max(sorted(classes), key=classes.__getitem__) for name, classes in scores.items() if classes}
 
 
-def read_file_names(path: Path) -> dict[str, str]:
+def read_file_names(path: Path, encoding: str | None = None, remark: Remark = warn) -> dict[str, str]:
     """Each id's file name, from lines of `name id` as in MSVD's youtube_mapping.txt."""
-    names = {}
-    for number, line in numbered_lines(read_text(path)):
-        parts = line.rsplit(maxsplit=1)
+    names: dict[str, str] = {}
+    for number, line in numbered_lines(read_text(path, encoding, remark)):
+        parts = list(map(unquoted, line.rsplit(maxsplit=1)))
         if len(parts) != 2:
             raise InputError(f"{path}: line {number}: expected a file name, a space and an id")
-        names[parts[1]] = parts[0].strip()
+        if names.setdefault(parts[1], parts[0]) != parts[0]:
+            raise InputError(f"{path}: line {number}: the id '{parts[1]}' has two file names")
     return names

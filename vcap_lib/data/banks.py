@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from vcap_lib.base.errors import InputError
-from vcap_lib.base.files import is_json, parse_json, read_text
+from vcap_lib.base.files import Remark, is_json, parse_json, read_text, warn
 from vcap_lib.base.settings import validated
 from vcap_lib.data.annotations import parse_videos
 from vcap_lib.data.fields import CAPTION
@@ -16,16 +16,16 @@ from vcap_lib.data.model import CaptionedImage, Remarks
 from vcap_lib.data.table import find_header
 
 
-def read_captioned_images(path: str | Path) -> list[CaptionedImage]:
-    """Read COCO, Flickr, Conceptual Captions, a table, or one caption a line.
+def read_captioned_images(path: str | Path, encoding: str | None = None, remark: Remark = warn) -> list[CaptionedImage]:
+    """Read COCO, Karpathy's splits, Flickr, Conceptual Captions, a table, or one caption a line.
 
     The id is the picture's file name where the layout has one, and else the row's number from 0.
     """
     path = Path(path)
-    text = read_text(path)
+    text = read_text(path, encoding, remark)
     if not is_json(text) and not find_header(text) and (texts := read_captions_without_ids(text, path)):
         return [CaptionedImage(str(row), (caption,)) for row, caption in enumerate(texts)]
-    items = parse_videos(text, path)
+    items = parse_videos(text, path, remark)
     file_names = coco_file_names(parse_json(text, path), path) if is_json(text) else {}
     images = []
     for item in items:

@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from pydantic import PositiveFloat
@@ -12,12 +12,12 @@ from pydantic import PositiveFloat
 from vcap_lib.base.errors import InputError, some
 from vcap_lib.base.plugins import look_up
 from vcap_lib.base.settings import Settings
-from vcap_lib.data.annotations import join_annotations, read_file_names, read_ids, read_labels, read_videos, split_name
+from vcap_lib.data.annotations import join_annotations, read_file_names, read_ids, read_labels, read_videos
 from vcap_lib.data.demo import DemoSettings
+from vcap_lib.data.ids import matching_ids, one_spelling, without_extension
+from vcap_lib.data.letters import lacks_spaces
 from vcap_lib.data.media import FileFinder
-from vcap_lib.data.model import Event, Remarks, Video, merge_shared_spans
-
-SPLITS = ("train", "val", "test")
+from vcap_lib.data.model import SPLITS, Event, Remarks, Video, merge_shared_spans, split_name
 
 
 class SplitSettings(Settings):
@@ -41,6 +41,7 @@ class DataSettings(Settings):
     videos: str | None = None
     file_names: str | None = None
     labels: str | None = None
+    encoding: str | None = None
 
     def text_files(self) -> list[str]:
         splits = [self.train, self.val, self.test]
@@ -62,10 +63,10 @@ class Dataset:
 
 
 def load_dataset(settings: DataSettings, root: Path) -> Dataset:
-    reader = look_up("reader", settings.reader, {"auto": read_videos})
-    read = cache(lambda name: list(reader(root / name)))
-    labels = read_labels(root / settings.labels) if settings.labels else {}
     remarks = Remarks()
+    read_any = partial(read_videos, encoding=settings.encoding, remark=remarks.add)
+    reader = look_up("reader", settings.reader, {"auto": read_any})
+    read = cache(lambda name: list(reader(root / name)))
     videos = []
     for split in SPLITS:
         for video in _select(split, settings, root, read, remarks):
@@ -74,9 +75,10 @@ def load_dataset(settings: DataSettings, root: Path) -> Dataset:
                 remarks.add("videos without captions, skipped", video.id)
                 continue
             events, *others = filter(None, annotations)
-            videos.append(
-                Video(video.id, events, video.duration, split, labels.get(video.id, video.label), tuple(others))
-            )
+            videos.append(Video(video.id, events, video.duration, split, video.label, tuple(others)))
+    if settings.labels:
+        labels = _under_ids(read_labels(root / settings.labels, settings.encoding, remarks.add), videos)
+        videos = [replace(video, label=labels.get(video.id, video.label)) for video in videos]
     if settings.annotations and not any(getattr(settings, split) != SplitSettings() for split in SPLITS):
         strays = [video.id for video in read(settings.annotations) if video.split not in SPLITS]
         if len(strays) < len(read(settings.annotations)):
@@ -84,6 +86,10 @@ def load_dataset(settings: DataSettings, root: Path) -> Dataset:
     media = _find_media(videos, settings, root, remarks)
     _refuse_shared_videos(videos, media, settings)
     return Dataset(videos, media, remarks)
+
+
+def _under_ids(values: dict[str, str], videos: list[Video]) -> dict[str, str]:
+    return {ours: values[name] for name, ours in matching_ids(values, (video.id for video in videos)).items()}
 
 
 def _select(
@@ -95,9 +101,10 @@ def _select(
         raise InputError(f"the study gives neither data.annotations nor data.{split}.files")
     videos = {video.id: video for video in join_annotations(read(name) for name in files)}
     if chosen.ids:
-        listed = read_ids(root / chosen.ids)
-        remarks.add("listed ids without annotations, skipped", *(name for name in listed if name not in videos))
-        names = [name for name in listed if name in videos]
+        listed = read_ids(root / chosen.ids, settings.encoding, remarks.add)
+        matches = matching_ids(listed, videos)
+        remarks.add("listed ids without annotations, skipped", *(name for name in listed if name not in matches))
+        names = [matches[name] for name in listed if name in matches]
     elif chosen.subset or (not chosen.files and any(video.split for video in videos.values())):
         names = sorted(name for name, video in videos.items() if video.split == split_name(chosen.subset or split))
     elif chosen.files:
@@ -122,6 +129,8 @@ def _repair(events: tuple[Event, ...], video: Video, merge: bool, remarks: Remar
     for event in events:
         sentences = tuple(" ".join(text.split()) for text in event.sentences if text.strip())
         remarks.add("empty captions, skipped", *[video.id] * (len(event.sentences) - len(sentences)))
+        if any(map(lacks_spaces, sentences)):
+            remarks.add("captions without spaces, each learnt as one word; put spaces between words", video.id)
         if event.start > event.end:
             remarks.add("reversed spans, turned round", video.id)
         if event.start == event.end:
@@ -138,11 +147,15 @@ def _find_media(videos: list[Video], settings: DataSettings, root: Path, remarks
     if not settings.videos or not (root / settings.videos).is_dir():
         return {}
     finder = FileFinder.of_videos(root / settings.videos)
-    file_names = read_file_names(root / settings.file_names) if settings.file_names else {}
+    file_names = {}
+    if settings.file_names:
+        file_names = _under_ids(read_file_names(root / settings.file_names, settings.encoding, remarks.add), videos)
     media = {}
     for video in videos:
         # ActivityNet's ids are YouTube's with "v_" in front, and downloads come named either way.
-        names = filter(None, [file_names.get(video.id), video.id, video.id.removeprefix("v_")])
+        names = filter(
+            None, [file_names.get(video.id), video.id, video.id.removeprefix("v_"), without_extension(video.id)]
+        )
         if file := next(filter(None, map(finder.find, names)), None):
             media[video.id] = file
     remarks.add("captioned videos without a file", *(video.id for video in videos if video.id not in media))
@@ -151,7 +164,8 @@ def _find_media(videos: list[Video], settings: DataSettings, root: Path, remarks
 
 def _refuse_shared_videos(videos: list[Video], media: dict[str, Path], settings: DataSettings) -> None:
     seen: dict[str | Path, str | None] = {}
+    ids = one_spelling(video.id for video in videos)
     for video in videos:
-        first = seen.setdefault(media.get(video.id, video.id), video.split)
+        first = seen.setdefault(media.get(video.id, ids[video.id]), video.split)
         if first != video.split and not (settings.same_videos_in_val_and_test and first == "val"):
             raise InputError(f"the video '{video.id}' is in two splits, {first} and {video.split}")

@@ -7,7 +7,6 @@ import random
 from dataclasses import dataclass
 from pathlib import Path
 
-import av
 from PIL import Image, ImageDraw
 from pydantic import Field
 
@@ -140,6 +139,8 @@ def _draw(scene: Scene, phase: float) -> Image.Image:
 
 
 def _write_video(path: Path, scenes: list[Scene]) -> None:
+    import av  # here, so that a study on stored features runs without PyAV
+
     frames = FRAME_RATE * EVENT_SECONDS
     with av.open(str(path), "w") as container:
         stream = container.add_stream("mpeg4", rate=FRAME_RATE, width=SIDE, height=SIDE, bit_rate=300_000)

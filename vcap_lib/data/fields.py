@@ -1,5 +1,6 @@
 """The field types that the readers share."""
 
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,14 +15,15 @@ def _whole_number_as_text(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
-def _without_surrogates(value: Any) -> Any:
+def _well_formed(value: Any) -> Any:
     # JSON can spell half of a surrogate pair, which no encoder takes afterwards.
-    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+    return unicodedata.normalize("NFC", value.encode(errors="replace").decode()) if isinstance(value, str) else value
 
 
 Name = Annotated[str, StringConstraints(min_length=1, strip_whitespace=True), BeforeValidator(_whole_number_as_text)]
-Caption = Annotated[str, StringConstraints(max_length=MAX_CAPTION_CHARACTERS), BeforeValidator(_without_surrogates)]
+Caption = Annotated[str, StringConstraints(max_length=MAX_CAPTION_CHARACTERS), BeforeValidator(_well_formed)]
 Seconds = Annotated[float, Field(allow_inf_nan=False)]
+NAME: TypeAdapter[str] = TypeAdapter(Name)
 CAPTION: TypeAdapter[str] = TypeAdapter(Caption)
 
 

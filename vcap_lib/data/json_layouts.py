@@ -1,21 +1,24 @@
-"""Readers for the JSON layouts of ActivityNet Captions, YouCook2, MSR-VTT and COCO."""
+"""Readers for the JSON layouts of ActivityNet Captions, YouCook2, MSR-VTT, COCO and Karpathy's splits."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import AliasChoices, BaseModel, Field, TypeAdapter
 
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.settings import validated
 from vcap_lib.data.fields import Caption, Name, Seconds, entries
 from vcap_lib.data.model import Event, Video
+from vcap_lib.data.table import is_record
 
 
 class _ActivityNetVideo(BaseModel):
     timestamps: list[tuple[Seconds, Seconds]]
     sentences: list[Caption]
     duration: Seconds | None = None
+    split: Name | None = Field(None, validation_alias=AliasChoices("split", "subset"))
 
 
 def read_activitynet(content: dict[str, Any], path: Path) -> list[Video]:
@@ -27,7 +30,7 @@ def read_activitynet(content: dict[str, Any], path: Path) -> list[Video]:
             counts = f"{len(entry.timestamps)} timestamps but {len(entry.sentences)} sentences"
             raise InputError(f"{path}: video '{name}' has {counts}")
         events = tuple(Event((text,), *span) for text, span in zip(entry.sentences, entry.timestamps, strict=True))
-        videos.append(Video(name, events, entry.duration))
+        videos.append(Video(name.strip(), events, entry.duration, entry.split))
     return videos
 
 
@@ -44,7 +47,7 @@ class _YouCookVideo(BaseModel):
 
 
 def read_youcook2(content: dict[str, Any], path: Path) -> list[Video]:
-    database = validated(TypeAdapter(dict[str, _YouCookVideo]), content["database"], f"{path}: database")
+    database = validated(TypeAdapter(dict[Name, _YouCookVideo]), content["database"], f"{path}: database")
     videos = []
     for name, entry in database.items():
         events = tuple(Event((step.sentence,), *step.segment) for step in entry.annotations)
@@ -94,15 +97,36 @@ def read_coco(content: dict[str, Any], path: Path) -> list[Video]:
     return [Video(name, (Event(tuple(texts)),)) for name, texts in captions.items()]
 
 
-def coco_file_names(content: dict[str, Any], path: Path) -> dict[str, str]:
+def coco_file_names(content: Any, path: Path) -> dict[str, str]:
+    if published_reader(content, path) is not read_coco:
+        return {}
     images = entries(_CocoImage, content.get("images", []), path, "images", "id")
     return {image.id: image.file_name for image in images if image.file_name}
 
 
-def read_json_layout(content: Any, path: Path) -> list[Video]:
-    if not isinstance(content, dict) or "results" in content:
+class _KarpathySentence(BaseModel):
+    raw: Caption
+
+
+class _KarpathyImage(BaseModel):
+    filename: Name
+    sentences: list[_KarpathySentence]
+    split: Name | None = None
+
+
+def read_karpathy(content: dict[str, Any], path: Path) -> list[Video]:
+    return [
+        Video(image.filename, (Event(tuple(each.raw for each in image.sentences)),), split=image.split)
+        for image in entries(_KarpathyImage, content["images"], path, "images", "filename")
+    ]
+
+
+def published_reader(content: Any, path: Path) -> Callable[[dict[str, Any], Path], list[Video]] | None:
+    """None for records and for `{id: texts}`, which are read as a table."""
+    if not isinstance(content, dict) or is_record(content):
+        return None
+    if "results" in content or "predictions" in content:
         raise InputError(f"{path}: this looks like predictions, where annotations are expected")
-    for key, reader in (("database", read_youcook2), ("sentences", read_msrvtt), ("annotations", read_coco)):
-        if key in content:
-            return reader(content, path)
-    return read_activitynet(content, path)
+    readers = {"database": read_youcook2, "sentences": read_msrvtt, "annotations": read_coco, "images": read_karpathy}
+    timed = any(isinstance(each, dict) and "timestamps" in each and "sentences" in each for each in content.values())
+    return next((readers[key] for key in readers if key in content), read_activitynet if timed else None)

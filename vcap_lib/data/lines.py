@@ -13,21 +13,29 @@ from vcap_lib.data.model import Event, Video
 
 _URL_CELL = re.compile(r'[\t,;] *"?https?://', re.IGNORECASE)
 _PICTURE_CELL = re.compile(r'^"?[^,;\n]{1,255}\.(?:jpe?g|png)(?:#\d+)?"? *[,;]', re.IGNORECASE | re.MULTILINE)
+_FLICKR_HEADER = re.compile(r"\A\s*image_name *\| *comment_number *\| *comment *$", re.IGNORECASE | re.MULTILINE)
+_FLICKR_ROW = re.compile(r"^([^|\n]+)\| *\d+ *\|?", re.MULTILINE)
 _LINES_LOOKED_AT = 20
 
 
-def _unquoted(cell: str) -> str:
+def unquoted(cell: str) -> str:
     """The publishers leave stray quotation marks, which a CSV reader would trip over. Spreadsheets add paired ones."""
     cell = cell.strip()
     quoted = len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', "")
     return cell[1:-1].replace('""', '"') if quoted else cell
 
 
+def flickr_as_id_lines(text: str) -> str:
+    """Kaggle's Flickr30k `results.csv` is no CSV: its quotation marks are stray, and one row lacks a bar."""
+    body, found = _FLICKR_HEADER.subn("", text)
+    return _FLICKR_ROW.sub("\\1\t", body.replace("\t", " ")) if found else text
+
+
 def read_id_lines(text: str, path: Path) -> list[Video]:
     """MSVD's `id<tab>caption` and Flickr's `name#n<tab>caption`."""
     captions = defaultdict(list)
     for number, line in numbered_lines(text):
-        name, *cells = map(_unquoted, line.split("\t"))
+        name, *cells = map(unquoted, line.split("\t"))
         if not name or not cells or any(cells[1:]):
             raise InputError(
                 f"{path}: line {number}: expected an id, one tab and a caption, "
@@ -51,5 +59,5 @@ def read_captions_without_ids(text: str, path: Path) -> list[str] | None:
                 continue
             # The row's number names its picture, so a stray line would shift every caption after it.
             raise InputError(f"{path}: line {number}: expected a caption, a tab and a URL")
-        captions.append(validated(CAPTION, _unquoted(caption), f"{path}: line {number}"))
+        captions.append(validated(CAPTION, unquoted(caption), f"{path}: line {number}"))
     return captions

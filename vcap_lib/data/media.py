@@ -1,6 +1,7 @@
 """Finding the video or picture that an id stands for."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
@@ -36,6 +37,7 @@ class FileFinder:
             for rank, name in enumerate(
                 [relative.as_posix(), relative.with_suffix("").as_posix(), file.name, file.stem]
             ):
+                name = unicodedata.normalize("NFC", name)  # macOS stores accents apart from their letters
                 self._files[rank, name].append(file)
                 self._files[4 + rank, name.lower()].append(file)
 
@@ -48,7 +50,7 @@ class FileFinder:
         return cls(folder, videos or [parent for parent in frame_folders if parent != folder])
 
     def find(self, name: str) -> Path | None:
-        name = name.replace("\\", "/").removeprefix("./")
+        name = unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
         for rank in range(8):
             files = self._files.get((rank, name if rank < 4 else name.lower()), [])
             if len(files) > 1:

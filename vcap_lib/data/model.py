@@ -9,6 +9,15 @@ from vcap_lib.base.errors import some
 
 MAX_CAPTION_CHARACTERS = 10_000
 MAX_EVENTS = 10_000
+SPLITS = ("train", "val", "test")
+_SPLIT_SPELLINGS = {"training": "train", "restval": "train", "testing": "test"} | dict.fromkeys(
+    ["validate", "validation", "valid", "dev"], "val"
+)
+
+
+def split_name(name: str) -> str:
+    """Data sets spell their splits differently; here they are train, val and test."""
+    return _SPLIT_SPELLINGS.get(name.lower(), name.lower())
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
-"""Prediction files: the ActivityNet submission layout, COCO results, and one caption a line."""
+"""Prediction files: a submission to ActivityNet, COCO results, any other JSON or table with ids, or bare lines."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,15 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 
 from vcap_lib.base.errors import InputError
-from vcap_lib.base.files import is_json, parse_json, read_text
+from vcap_lib.base.files import Remark, is_json, numbered_lines, parse_json, read_text, warn
 from vcap_lib.base.settings import validated
 from vcap_lib.data.fields import CAPTION, Caption, Seconds, entries
 from vcap_lib.data.ids import matching_ids
 from vcap_lib.data.json_layouts import CocoCaption
+from vcap_lib.data.lines import read_id_lines, unquoted
 from vcap_lib.data.model import Event
+from vcap_lib.data.table import PREDICTIONS, SEPARATORS, Table, find_header, json_table, text_table
+from vcap_lib.data.table_layouts import table_events
 
 type Predictions = dict[str, list[Event]]
 
@@ -23,27 +27,72 @@ class _PredictedEvent(BaseModel):
     timestamp: tuple[Seconds, Seconds] | None = None
 
 
-def read_predictions(path: str | Path, order: Sequence[str] = ()) -> Predictions:
-    """Each video's predicted events, of one sentence each. Plain lines are matched to the ids in `order`."""
+def read_predictions(
+    path: str | Path, order: Sequence[str] = (), encoding: str | None = None, remark: Remark = warn
+) -> Predictions:
+    """Each video's predicted events, of one sentence each. Lines without ids are matched to the ids in `order`."""
     path = Path(path)
-    text = read_text(path)
-    if not is_json(text):
+    text = read_text(path, encoding, remark)
+    if is_json(text):
+        return _read_json(parse_json(text, path), path, remark)
+    if header := find_header(text, PREDICTIONS):
+        return _read_table(text_table(text, path, header), remark)
+    separator = _separator_after_ids(text, order)
+    if separator is None:
         return _read_lines(text, order, path)
-    content = parse_json(text, path)
-    if isinstance(content, dict) and isinstance(content.get("predictions"), list):
-        content = content["predictions"]
+    if separator in "\t ":
+        videos = read_id_lines(text if separator == "\t" else re.sub(r"(?m)^ *(\S+) ", "\\1\t", text), path)
+        return {video.id: [Event((each,)) for each in video.events[0].sentences] for video in videos}
+    return _read_table(text_table(text, path, (0, separator, ["video", "caption"])), remark)
+
+
+def _read_json(content: Any, path: Path, remark: Remark) -> Predictions:
+    for key in ("results", "predictions"):
+        if isinstance(content, dict) and isinstance(content.get(key), dict | list):
+            content = content[key]
     predictions: Predictions = {}
-    if isinstance(content, list):
+    if isinstance(content, list) and content and _is_coco(content[0]):
         for entry in entries(CocoCaption, content, path, "the results", "image_id"):
             predictions.setdefault(entry.image_id, []).append(Event((entry.caption,)))
-        return predictions
-    if not isinstance(content.get("results"), dict):
-        raise InputError(f"{path}: expected a list of COCO results, or an object whose 'results' maps videos to events")
-    shape = TypeAdapter(list[_PredictedEvent])
-    for name, raw in content["results"].items():
-        events = validated(shape, raw, f"{path}: video '{name}'")
-        predictions[name] = [Event((event.sentence,), *(event.timestamp or ())) for event in events]
+    elif isinstance(content, dict) and all(_is_submitted(each) for each in content.values()):
+        shape = TypeAdapter(list[_PredictedEvent])
+        for name, raw in content.items():
+            events = validated(shape, raw, f"{path}: video '{name}'")
+            predictions[name] = [Event((event.sentence,), *(event.timestamp or ())) for event in events]
+    else:
+        return _read_table(json_table(content, path), remark)
     return predictions
+
+
+def _is_coco(entry: Any) -> bool:
+    return isinstance(entry, dict) and "image_id" in entry and isinstance(entry.get("caption"), str)
+
+
+def _is_submitted(events: Any) -> bool:
+    return isinstance(events, list) and all(isinstance(each, dict) and "sentence" in each for each in events)
+
+
+def _read_table(table: Table, remark: Remark) -> Predictions:
+    predictions: Predictions = {}
+    for _, name, events in table_events(table, PREDICTIONS):
+        predictions.setdefault(name, []).extend(events)
+    table.report_ignored(remark)
+    return {name: sorted(events, key=lambda event: event.start) for name, events in predictions.items()}
+
+
+def _separator_after_ids(text: str, ids: Sequence[str]) -> str | None:
+    """Lines that start with ids must never be matched by their order, even if the ids are not the references'."""
+    lines = [line.strip(" ") for _, line in numbered_lines(text)]
+    for separator in SEPARATORS + " ":
+        firsts = [unquoted(line.partition(separator)[0]) for line in lines if separator in line]
+        known = matching_ids(firsts, ids)
+        if separator == " ":  # "a" and "2" start captions too
+            found = sum(name in known and not name.isalpha() for name in set(firsts))
+        else:
+            found = sum(name in known or bool(re.fullmatch(r"(?=.*[\d_])\S+", name)) for name in firsts)
+        if 2 * found > len(lines):
+            return separator
+    return None
 
 
 def _read_lines(text: str, order: Sequence[str], path: Path) -> Predictions:
@@ -52,8 +101,8 @@ def _read_lines(text: str, order: Sequence[str], path: Path) -> Predictions:
         lines = [line for line in lines if line.strip()]
     if len(lines) != len(order):
         raise InputError(f"{path}: {len(lines):,} captions without ids cannot be matched to {len(order):,} videos")
-    if all("\t" in line for line in lines):
-        raise InputError(f"{path}: every line holds a tab. Write the captions alone, or use a JSON layout for ids")
+    if lines and all("\t" in line for line in lines):
+        raise InputError(f"{path}: every line holds a tab, but starts with no id of the references")
     return {
         name: [Event((validated(CAPTION, line, f"{path}: video '{name}'"),))]
         for name, line in zip(order, lines, strict=True)

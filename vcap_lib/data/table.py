@@ -1,114 +1,144 @@
-"""Tables with a header row: a user's own, and MSVD's original CSV."""
+"""Rows under named columns, from separated text or from JSON records."""
 
 import csv
 import io
-import math
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from vcap_lib.base.errors import InputError
-from vcap_lib.base.settings import validated
-from vcap_lib.data.fields import CAPTION
-from vcap_lib.data.model import Event, Video, merge_shared_spans
+from vcap_lib.base.files import Remark
 
-_SPELLINGS = {
-    "video": ("video", "videoid", "clip", "file", "filename", "image", "imageid", "id"),
-    "caption": ("caption", "sentence", "description", "text"),
-    "start": ("start", "starttime"),
-    "end": ("end", "endtime"),
-    "split": ("split", "subset"),
-    "language": ("language",),
-}
+# Patterns of column names, as `plain` leaves them. The first that fits is taken.
+VIDEO = (
+    "video",
+    "videoid",
+    "clip",
+    "file",
+    "filename",
+    "image",
+    "imageid",
+    "clipid",
+    "(video|clip|image|img)(file)?name",
+)
+VIDEO += ("(video|clip|image|img)(file|path)", "id", "(file)?path", "vid|vidid|img|imgid|youtubeid", "name|key")
+CAPTIONS = tuple(rf"{name}s?(\d*|[a-e])" for name in ("caption", "sentence", "description", "text"))
+REFERENCES = (*CAPTIONS, r"(reference|ref)s?\d*", "encap", "chcap", "narration", "paragraph", "comment")
+# Beside a column of predictions, `caption` holds the reference.
+PREDICTIONS = ("(predicted|pred|generated)(caption|sentence|text)?s?|predictions?|hypothesis", *CAPTIONS, "output")
+SEPARATORS = "\t,;|"
 _TITLE_LINES = 20
-_TIME = re.compile(r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?(\d{1,9}(?:[.,]\d*)?|[.,]\d+)")
+_MAX_KEYS = 200
+
+type Header = tuple[int, str, list[str]]
+type Row = tuple[str, list[Any]]
 
 
-@dataclass(frozen=True)
-class Header:
-    line: int
-    separator: str
+def plain(name: str) -> str:
+    """`Video ID (required)` is the column `videoid`, and `Caption (2)` is `caption2`."""
+    return re.sub(r"\((?!\d+\))[^()]*\)|[\W_]", "", name.lower())
+
+
+def columns_named(names: Sequence[str], patterns: Sequence[str]) -> list[int]:
+    keys = list(map(plain, names))
+    found = ([at for at, key in enumerate(keys) if re.fullmatch(pattern, key)] for pattern in patterns)
+    return next(filter(None, found), [])
+
+
+@dataclass
+class Table:
+    """Each row is its place, for messages, and its cells. Columns that no reader takes are reported."""
+
+    path: Path
     names: list[str]
+    rows: list[Row]
+    taken: set[int] = field(default_factory=set)
 
-    def column(self, role: str) -> int | None:
-        return next((self.names.index(name) for name in _SPELLINGS[role] if name in self.names), None)
+    def take(self, columns: Sequence[int]) -> int | None:
+        """The one column among those that could serve a purpose."""
+        if len(columns) > 1:
+            first, second = (self.names[at] for at in columns[:2])
+            raise InputError(f"{self.path}: the columns '{first}' and '{second}' could be the same thing. Keep one")
+        self.taken.update(columns)
+        return columns[0] if columns else None
+
+    def column(self, *patterns: str) -> int | None:
+        return self.take(columns_named(self.names, patterns))
+
+    def values(self, column: int) -> list[str]:
+        return [str(cells[column]) for _, cells in self.rows if cells[column] not in ("", None)]
+
+    def left(self) -> list[int]:
+        """The columns that hold something and were not taken."""
+        filled = (at for at in range(len(self.names)) if any(cells[at] not in ("", None) for _, cells in self.rows))
+        return [at for at in filled if at not in self.taken]
+
+    def report_ignored(self, remark: Remark) -> None:
+        if names := [f"'{self.names[at]}'" if self.names[at] else f"number {at + 1}" for at in self.left()]:
+            remark(f"files whose columns {', '.join(names)} were ignored", self.path.name)
 
 
-def find_header(text: str, roles: Sequence[str] = ("video", "caption")) -> Header | None:
-    """The first line that names a column for each of the roles. Titles may stand above it."""
+def header_lines(text: str) -> Iterator[Header]:
+    """Each way to read a header: its line, the separator and the names. Titles may stand above it."""
     for number, line in enumerate(islice(io.StringIO(text), _TITLE_LINES), 1):
-        for separator in "\t,;|":
-            # "Start (s)" and "video_id" are the columns "start" and "videoid".
-            names = [re.sub(r"\([^()]*\)|[^a-z]", "", cell.lower()) for cell in line.split(separator)]
-            header = Header(number, separator, names)
-            if all(header.column(role) is not None for role in roles):
-                return header
-    return None
+        for separator in SEPARATORS:
+            cells = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True))
+            yield number, separator, [cell.strip() for cell in cells]
 
 
-def read_table(text: str, header: Header, path: Path) -> list[Video]:
-    is_msvd = {"videoid", "start", "end", "language", "description"} <= set(header.names)
-    events: dict[str, list[Event]] = defaultdict(list)
-    splits: dict[str, str] = {}
-    for where, row in _rows(text, header, path):
-        if is_msvd and row["language"].lower() != "english":
-            continue
-        if not row["video"]:
-            raise InputError(f"{where}: the row names no video")
-        caption = (validated(CAPTION, row["caption"], where),)
-        if is_msvd:  # its start and end name the clip that was cut out of a longer video
-            events[f"{row['video']}_{row['start']}_{row['end']}"].append(Event(caption))
-            continue
-        events[row["video"]].append(Event(caption, *_span(row, where)))
-        if row["split"] and splits.setdefault(row["video"], row["split"].lower()) != row["split"].lower():
-            raise InputError(f"{where}: '{row['video']}' is in two splits, {splits[row['video']]} and {row['split']}")
-    return [
-        Video(name, merge_shared_spans(sorted(rows, key=lambda event: event.start)), split=splits.get(name))
-        for name, rows in events.items()
-    ]
+def find_header(text: str, captions: Sequence[str] = REFERENCES) -> Header | None:
+    """The first line that names a column of videos and one of captions."""
+    fitting = (
+        each for each in header_lines(text) if columns_named(each[2], VIDEO) and columns_named(each[2], captions)
+    )
+    return next(fitting, None)
 
 
-def read_spans(text: str, header: Header, path: Path) -> dict[str, list[tuple[float, float]]]:
-    """Each video's distinct spans. A table without a video column has them under the empty name."""
-    spans: dict[str, dict[tuple[float, float], None]] = defaultdict(dict)
-    for where, row in _rows(text, header, path):
-        if header.column("video") is not None and not row["video"]:
-            raise InputError(f"{where}: the row names no video")
-        spans[row["video"]][_span(row, where)] = None
-    return {name: list(each) for name, each in spans.items()}
-
-
-def _span(row: dict[str, str], where: str) -> tuple[float, float]:
-    start = _seconds(row["start"], where) if row["start"] else 0.0
-    return start, _seconds(row["end"], where) if row["end"] else math.inf
-
-
-def _rows(text: str, header: Header, path: Path) -> Iterator[tuple[str, dict[str, str]]]:
-    columns = {role: header.column(role) for role in _SPELLINGS}
-    for column in columns.values():
-        if column is not None and header.names.count(header.names[column]) > 1:
-            raise InputError(f"{path}: line {header.line}: two columns are named '{header.names[column]}'")
-    body = islice(io.StringIO(text), header.line, None)
-    reader = csv.reader(body, delimiter=header.separator, skipinitialspace=True, strict=True)
-    line = header.line + 1
+def text_table(text: str, path: Path, header: Header) -> Table:
+    header_line, separator, names = header
+    body = islice(io.StringIO(text), header_line, None)
+    reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
+    rows, line = [], header_line + 1
     try:
         for cells in reader:
-            where, line = f"{path}: line {line}", header.line + reader.line_num + 1
-            cells = [cell.strip() for cell in cells]
-            if any(cells[len(header.names) :]):
+            where, line = f"{path}: line {line}", header_line + reader.line_num + 1
+            cells = [cell.strip() for cell in cells] + [""] * (len(names) - len(cells))
+            if any(cells[len(names) :]):
                 raise InputError(f"{where}: more cells than columns. Put quotes round text that holds the separator")
-            if any(cells):
-                yield where, {role: "" if at is None or at >= len(cells) else cells[at] for role, at in columns.items()}
+            if any(cells) and cells != names:  # files that were joined repeat their header
+                rows.append((where, cells))
     except csv.Error as error:
         raise InputError(f"{path}: line {line}: a quotation mark is out of place ({error})") from None
+    return Table(path, names, rows)
 
 
-def _seconds(cell: str, where: str) -> float:
-    match = _TIME.fullmatch(cell)
-    if match is None:
-        raise InputError(f"{where}: '{cell[:40]}' is not a time. Write seconds, mm:ss or h:mm:ss")
-    hours, minutes, seconds = (float(part.replace(",", ".")) for part in match.groups("0"))
-    return 3600 * hours + 60 * minutes + seconds
+def json_table(content: Any, path: Path) -> Table:
+    """From a list of records, one record, or a mapping from each id to its texts or records."""
+    if is_record(content):
+        content = [content]
+    if isinstance(content, dict):
+        placed = [
+            (f"video '{name}'", {**(each if isinstance(each, dict) else {"caption": each}), "video": name})
+            for name, value in content.items()
+            for each in (value if isinstance(value, list) and value else [value])
+        ]
+    else:
+        placed = [(f"entry {number}", record) for number, record in enumerate(content, 1)]
+    for place, record in placed:
+        if not isinstance(record, dict):
+            raise InputError(f"{path}: {place}: expected a mapping of keys to values")
+    names = list({name: None for _, record in placed for name in record})
+    if len(names) > _MAX_KEYS:
+        raise InputError(
+            f"{path}: its entries have {len(names):,} different keys. Expected an id and a caption in each"
+        )
+    return Table(path, names, [(f"{path}: {place}", list(map(record.get, names))) for place, record in placed])
+
+
+def is_record(content: Any) -> bool:
+    """JSON Lines of a single line look like any other mapping, but for their keys."""
+    names = list(content) if isinstance(content, dict) and len(content) <= _MAX_KEYS else []
+    return bool(columns_named(names, VIDEO) and columns_named(names, REFERENCES + PREDICTIONS))

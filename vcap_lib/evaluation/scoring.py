@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -11,10 +12,12 @@ from typing import Any
 import pandas as pd
 
 from vcap_lib.base.errors import InputError, some, unknown
+from vcap_lib.data.letters import lacks_spaces, other_letters
 from vcap_lib.data.model import Event, Video, merge_shared_spans
 from vcap_lib.data.predictions import Predictions, with_ids_of
 from vcap_lib.evaluation.diversity import plain_words, video_diversity
 from vcap_lib.evaluation.intervals import estimate, point_scores
+from vcap_lib.evaluation.java import ptb_tokenize
 from vcap_lib.evaluation.protocols import MAX_DENSE_PREDICTIONS, PROTOCOLS, TOKENISATIONS
 
 type Texts = Mapping[Any, str | Sequence[str]]
@@ -49,12 +52,14 @@ def score(
     references = _as_videos(references)
     predictions = with_ids_of(_as_events(predictions, "predictions"), (video.id for video in references))
     videos = sorted(filter(None, map(_captioned, references)), key=lambda video: video.id)
+    if not videos:
+        raise InputError("the references hold no caption: all are empty")
     known = {video.id for video in videos}
     matched = {name: events for name, events in predictions.items() if name in known and events}
     if not matched:
         raise InputError(
             f"no prediction belongs to a reference video. Predicted: {some(predictions, 3) or 'nothing'}. "
-            f"References: {some(sorted(known), 3) or 'none with a caption'}"
+            f"References: {some(sorted(known), 3)}"
         )
     sentences = {video.id: [event.sentences[0] for event in matched.get(video.id, [])] for video in videos}
     variety = pd.DataFrame([video_diversity(texts) for texts in sentences.values()], index=list(sentences))
@@ -66,7 +71,10 @@ def score(
         "predictions_without_reference": sum(name not in known for name in predictions),
     }
     scores = point_scores(statistics) | {"Vocabulary": len(vocabulary)}
-    return Result(scores, coverage, _signature(videos, protocol), _warnings(matched, statistics, protocol), statistics)
+    warnings = _warnings(matched, statistics, protocol) + _text_warnings(matched, videos, protocol)
+    if blank := [video.id for video in references if video.id not in known]:
+        warnings.append(f"{len(blank):,} reference videos have no caption and are left out: {some(blank, 3)}")
+    return Result(scores, coverage, _signature(videos, protocol), warnings, statistics)
 
 
 def _as_events(texts: Any, what: str) -> Predictions:
@@ -77,7 +85,9 @@ def _as_events(texts: Any, what: str) -> Predictions:
         listed = list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
         if not all(isinstance(each, str | Event) for each in listed):
             raise InputError(f"the {what} of '{name}' should be a text or a list of texts, not {value!r:.80}")
-        events[str(name)] = [Event((each,)) if isinstance(each, str) else each for each in listed]
+        events[str(name)] = [
+            Event((unicodedata.normalize("NFC", each),)) if isinstance(each, str) else each for each in listed
+        ]
     return events
 
 
@@ -89,8 +99,11 @@ def _as_videos(references: Any) -> list[Video]:
 
 
 def _captioned(video: Video) -> Video | None:
-    annotations = [tuple(event for event in events if event.sentences) for events in video.annotations]
-    kept = list(filter(None, annotations))
+    def filled(events: tuple[Event, ...]) -> tuple[Event, ...]:
+        trimmed = (replace(event, sentences=tuple(filter(str.strip, event.sentences))) for event in events)
+        return tuple(event for event in trimmed if event.sentences)
+
+    kept = list(filter(None, map(filled, video.annotations)))
     return replace(video, events=kept[0], other_annotations=tuple(kept[1:])) if kept else None
 
 
@@ -126,10 +139,33 @@ def _warnings(matched: Predictions, statistics: pd.DataFrame, protocol: str) -> 
         warnings.append("intervals are unreliable on fewer than 30 videos")
     if protocol == "dense" and max(map(len, matched.values())) > MAX_DENSE_PREDICTIONS:
         warnings.append(f"only the first {MAX_DENSE_PREDICTIONS:,} predictions of a video are scored")
-    if protocol == "paragraph" and statistics["length"].sum() == 0:
-        warnings.append("the paragraph protocol keeps the letters a to z alone, and the predictions hold none")
+    if not statistics["words"].sum():
+        warnings.append("every prediction is empty")
     if protocol == "sentence" and any(len(events) > 1 and math.isfinite(events[0].end) for events in matched.values()):
         unanswered = statistics["items"].sum() - statistics["sentences"].sum()
         if unanswered > 0:
             warnings.append(f"the references hold {unanswered:,.0f} more events than were predicted")
+    return warnings
+
+
+def _text_warnings(matched: Predictions, videos: list[Video], protocol: str) -> list[str]:
+    predicted = [event.sentences[0] for events in matched.values() for event in events]
+    true = [text for video in videos for events in video.annotations for event in events for text in event.sentences]
+    warnings = []
+    # Only PTB's tokenizer keeps any letter beyond z, and it does not know them all.
+    foreign = list(filter(other_letters, predicted + true))
+    kept = ptb_tokenize(foreign) if foreign and protocol == "sentence" else {}
+    ours, theirs = (
+        sum(max(0, other_letters(text) - other_letters(kept.get(text, ""))) for text in texts)
+        for texts in (predicted, true)
+    )
+    if ours or theirs:
+        warnings.append(
+            f"the {protocol} protocol dropped {ours + theirs:,} letters outside a to z, as the reference tools do: "
+            f"{ours:,} of the predictions and {theirs:,} of the references"
+        )
+    if unspaced := sum(map(lacks_spaces, foreign)):
+        warnings.append(
+            f"{unspaced:,} captions have no spaces, so each is scored as one word. Put spaces between words"
+        )
     return warnings

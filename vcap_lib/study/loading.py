@@ -101,10 +101,20 @@ def _parse(text: str, where: str, folder: Path) -> Any:
 class _Loader(yaml.SafeLoader):
     """YAML lets the later of two equal keys win, which would drop a whole section without a word."""
 
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._checked: set[yaml.Node] = set()
+        self._keys = 0
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
         seen = set()
-        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
-            if str(key.value) in seen:
+        for key, _ in () if node in self._checked else node.value:  # once merged, a mapping repeats keys rightly
+            if isinstance(key, yaml.ScalarNode) and key.value in seen:
                 raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' appears twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+            seen.add(key.value if isinstance(key, yaml.ScalarNode) else key)
+        self._checked.add(node)
+        super().flatten_mapping(node)
+        self._keys += len(node.value)
+        if self._keys > MAX_STUDY_CHARACTERS:
+            problem = f"merge keys (<<) unfold beyond the limit of {MAX_STUDY_CHARACTERS:,} keys"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)

@@ -1,16 +1,21 @@
 """The words that a model reads and writes."""
 
-import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+import regex
+
 PAD, START, END, UNKNOWN = range(4)
 SPECIAL = ("<pad>", "<start>", "<end>", "<unk>")
-_WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
+# Accents and vowel signs belong to their letter. Persian and Indic words hold invisible joiners.
+_PART = r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*"
+_WORD = regex.compile(rf"{_PART}(?:['\u200c\u200d]{_PART})*")
 
 
 def split_words(sentence: str) -> list[str]:
-    return _WORD.findall(sentence.lower().replace("’", "'"))
+    # In lower case, İ would keep its dot as an accent, and İki differ from iki.
+    return _WORD.findall(unicodedata.normalize("NFC", sentence).replace("İ", "i").lower().replace("’", "'"))
 
 
 class Vocabulary:

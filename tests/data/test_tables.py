@@ -1,0 +1,169 @@
+import json
+import math
+import unicodedata
+
+import pytest
+
+from vcap_lib import InputError
+from vcap_lib.data import Event, Video, read_captioned_images, read_predictions, read_videos
+from vcap_lib.data.annotations import read_ids
+from vcap_lib.data.dataset import DataSettings, load_dataset
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="file", encoding="utf-8"):
+        (tmp_path / name).write_bytes((content if isinstance(content, str) else json.dumps(content)).encode(encoding))
+        return tmp_path / name
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells"),
+    [
+        ("start_sec,end_sec", "30,90"),
+        ("Begin Time (mm:ss),Stop Time (mm:ss)", "0:30,1:30"),
+        ("startMs,endMs", "30000,90000"),
+        ("Start (ms),End [s]", "30000,90"),
+        ("from (min),to (min)", "0.5,1.5"),
+        ("start_frame,end_frame,fps", "750,2250,25"),
+        ("start_frame,stop_frame,start_timestamp,stop_timestamp", "1,2,00:00:30.00,00:01:30.00"),
+        ("start,duration", "30,60"),
+        ("start,end,duration", "30,90,60"),
+        ("timestamp", '"[30, 90]"'),
+        ("Time", "0:30 - 1:30"),
+    ],
+)
+def test_times_are_read_in_the_unit_of_their_header(saved, columns, cells):
+    assert read_videos(saved(f"video,{columns},caption\na,{cells},one\n")) == [Video("a", (Event("one", 30, 90),))]
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "cause"),
+    [
+        ("start_frame,end_frame", "750,2250", "'start_frame' counts frames"),
+        ("start (ticks),end (ticks)", "1,2", "'start (ticks)' looks like times"),
+        ("start,end_of_shot", "1,2", "'end_of_shot' looks like times"),
+        ("timestamp", "12", "'timestamp' looks like times"),
+        ("Anfang,Ende", "0:01,0:02", "'Anfang' looks like times"),
+        ("start_min,start_sec", "1,30", "'start_min' and 'start_sec'"),
+        ("start_ms,end_ms", '"1,500",2000', "thousands or a fraction"),
+        ("start_ms,end_ms", "0:01,0:02", "not a time in 'start_ms'"),
+        ("fold", "3", "'fold' looks like a split"),
+        ("is_train", "1", "'is_train' looks like a split"),
+        ("caption (tr)", "bir", "'caption (tr)' and 'caption'"),
+    ],
+)
+def test_a_column_that_cannot_be_used_is_refused_by_name(saved, columns, cells, cause):
+    with pytest.raises(InputError) as error:
+        read_videos(saved(f"video,{columns},caption\na,{cells},one\n"))
+    assert cause in str(error.value)
+
+
+@pytest.mark.parametrize("column", ["set", "Data split", "usage"])
+def test_a_split_is_known_by_its_values(saved, column):
+    videos = read_videos(saved(f"video,caption,{column}\na,one,Training\nb,two,test\n"))
+    assert [video.split for video in videos] == ["train", "test"]
+
+
+TWO = ["it's one", "two, too"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"a": TWO},
+        {"a": [{"image_id": 1, "caption": text} for text in TWO]},
+        [{"videoID": "a", "enCap": TWO, "chCap": ["一", "二"]}],
+        {"video": "a", "captions": TWO},
+        "".join(json.dumps({"video_id": "a", "caption": text}) + "\n" for text in TWO),
+        {"images": [{"filename": "a", "sentences": [{"raw": text, "tokens": []} for text in TWO]}]},
+        'video,caption1,caption_2,Caption (3)\na,it\'s one,"two, too",\n',
+        f"video\tcaptions\na\t{TWO}\n",
+        "video\tcaptions\na\t[\"it's one\" 'two, too']\n",
+        'video,caption\na.mp4,it\'s one\nvideo,caption\na,"two, too"\n',
+        "image_name| comment_number| comment\na| 0| it's one\na| 1   two, too\n",
+    ],
+)
+def test_every_layout_of_two_captions_gives_one_event(saved, content):
+    assert read_videos(saved(content)) == [Video("a", (Event(TWO),))]
+
+
+def test_a_record_pairs_its_spans_with_its_sentences(saved):
+    record = {"video_id": "a", "timestamps": [[0, 1.5], [2, 3]], "sentences": TWO}
+    assert read_videos(saved([record]))[0].events == (Event(TWO[0], 0, 1.5), Event(TWO[1], 2, 3))
+
+
+def test_a_bank_takes_kaggle_s_stray_quotes_and_karpathy_s_file_names(saved):
+    (entry,) = read_captioned_images(saved('image_name| comment_number| comment\n1.jpg| 0| " Rex " barks .\n'))
+    assert (entry.id, entry.captions) == ("1.jpg", ('" Rex " barks .',))
+    path = saved(
+        {"dataset": "coco", "images": [{"filename": "1.jpg", "split": "restval", "sentences": [{"raw": "x"}]}]}
+    )
+    assert read_captioned_images(path)[0].id == "1.jpg" and read_videos(path)[0].split == "train"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"b": "a cat", "a": ["a dog"]},
+        {"results": {"b": "a cat", "a": "a dog"}},
+        '{"id": "b", "prediction": "a cat"}\n{"id": "a", "prediction": "a dog"}\n',
+        "video,caption,prediction\nb,the truth,a cat\na,the truth,a dog\n",
+        "b,a cat\na,a dog\n",
+        "b\ta cat\na\ta dog\n",
+        "a dog\na cat\n",
+    ],
+)
+def test_predictions_go_by_their_ids_wherever_they_have_any(saved, content):
+    assert read_predictions(saved(content), ["a", "b"]) == {"a": [Event("a dog")], "b": [Event("a cat")]}
+
+
+def test_lines_with_other_ids_are_not_matched_by_order_and_a_comma_is_no_id(saved):
+    assert list(read_predictions(saved("x2;a cat\nx1;a dog\n"), ["a", "b"])) == ["x2", "x1"]
+    assert read_predictions(saved("v2 a cat\nv1 a dog\n"), ["v1", "v2"])["v1"] == [Event("a dog")]
+    assert read_predictions(saved("First, a dog\nThen, a cat\n"), ["a", "b"])["b"] == [Event("Then, a cat")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'video_id\n"a"\nb,\n',
+        ["a", "b"],
+        {"a": "A paragraph.", "b": "Another."},
+        {name: {"timestamps": [[0, 1]], "sentences": ["x"]} for name in "ab"},
+    ],
+)
+def test_ids_come_from_a_list_or_from_annotations(saved, content):
+    assert read_ids(saved(content)) == ["a", "b"]
+
+
+def test_a_study_s_remarks_name_what_was_assumed_and_ignored(saved, tmp_path):
+    rows = "video;start;end;video_duration;caption;split;notes\na;0;9;5;güneş;train;x\nb;0;1;5;y;val\nc;0;1;5;z;test\n"
+    saved(rows, "tr.csv", "cp1254")
+    lines = "\n".join(load_dataset(DataSettings(annotations="tr.csv"), tmp_path).remarks.lines())
+    assert "read as windows-1252" in lines and "'notes' were ignored" in lines and "end after their video" in lines
+    dataset = load_dataset(DataSettings(annotations="tr.csv", encoding="windows-1254"), tmp_path)
+    assert dataset.videos[0].events[0].sentences == ("güneş",) and "Unicode" not in str(dataset.remarks.lines())
+
+
+def test_an_encoding_is_for_files_that_are_not_unicode(saved):
+    decomposed = unicodedata.normalize("NFD", "a\tçay\n")
+    assert read_videos(saved(decomposed), "cp1254")[0].events == (Event("çay", 0, math.inf),)
+    for encoding, cause in [("ascii", "neither Unicode nor ascii"), ("turkish", "unknown encoding")]:
+        with pytest.raises(InputError, match=cause):
+            read_videos(saved("a\tçay\n", encoding="cp1254"), encoding)
+
+
+def test_ids_labels_and_files_are_found_with_or_without_an_extension(saved, tmp_path):
+    saved("video,caption\na.mp4,一个男人正在切番茄\nb.mp4,两只 狗\nc.mp4,z\n", "all.csv")
+    saved({"a": {"cooking": 1}}, "labels.json")
+    (tmp_path / "a.mkv").touch()
+    splits = {
+        split: {"ids": saved(name, split).name} for split, name in zip(["train", "val", "test"], "abc", strict=True)
+    }
+    dataset = load_dataset(DataSettings(annotations="all.csv", labels="labels.json", videos=".", **splits), tmp_path)
+    assert [(video.id, video.label) for video in dataset.split("train")] == [("a.mp4", "cooking")]
+    assert dataset.media == {"a.mp4": tmp_path / "a.mkv"}
+    assert [names for rule, names in dataset.remarks.names.items() if "without spaces" in rule] == [["a.mp4"]]

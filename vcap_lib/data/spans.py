@@ -1,0 +1,141 @@
+"""A table's times. A column that looks like times is read in its header's unit, or refused."""
+
+import math
+import re
+from collections.abc import Callable
+
+from vcap_lib.base.errors import InputError
+from vcap_lib.data.table import Row, Table
+
+type Span = tuple[float, float]
+
+_START = {"start", "starts", "begin", "beginning", "from", "onset", "t0"}
+_END = {"end", "ends", "stop", "finish", "to", "until", "offset"}
+_PAIR = {"timestamp", "timestamps", "segment", "segments", "span", "spans", "interval", "time", "times"}
+_LENGTH = {"duration", "length"}
+_FRAMES = {"frame", "frames"}
+_UNITS = {
+    word: seconds
+    for words, seconds in [
+        ("s sec secs second seconds", 1.0),
+        ("ms msec msecs millis millisecond milliseconds", 1e-3),
+        ("us microseconds", 1e-6),
+        ("min mins minute minutes", 60.0),
+        ("hr hrs hour hours", 3600.0),
+    ]
+    for word in words.split()
+}
+_FILLERS = {"time", "timestamp", "t", "ts", "at", "in", "event", "segment", "clip", "number", "index", "idx"}
+_TIME_WORDS = {*_START, *_END, *_PAIR, *_FRAMES, *_UNITS, "timecode", "t1"} - {"s", "us", "to", "from", "segment"}
+_TIME = re.compile(r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?(\d{1,12}(?:[.,]\d*)?|[.,]\d+)")
+_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+
+
+def words_of(name: str) -> set[str]:
+    """`startTime (ms)` and `STARTTIME_MS` hold start, time and ms. A hint such as `mm:ss` says nothing new."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower().replace("µ", "u")
+    name = re.sub(r"(h+:)?m+:s+([.,]\w+)?", "", name)
+    name = re.sub(r"\b(start|begin|end|stop)(?=time|sec|ms|frame)|\bt(?=start|end)", r"\g<0> ", name)
+    return set(re.findall(r"[^\W_]+", name))
+
+
+def _time_columns(names: list[str], kind: set[str], also: frozenset[str] = frozenset()) -> list[int]:
+    """The columns of this kind. Frames count only where nothing else does, and a bare name beats the rest."""
+    known = {*kind, *also, *_FILLERS, *_UNITS, *_FRAMES}
+    found = {at: words for at, words in enumerate(map(words_of, names)) if words & kind and also <= words <= known}
+    bare = [at for at, words in found.items() if words - {"time"} <= kind]
+    return bare or [at for at, words in found.items() if not words & _FRAMES] or list(found)
+
+
+def has_spans(names: list[str]) -> bool:
+    return bool(_time_columns(names, _START) and _time_columns(names, _END | _LENGTH)) and len(names) > 1
+
+
+def span_reader(table: Table) -> Callable[[Row], list[Span]]:
+    """Call this after the other columns were taken. A row has one span, unless a cell lists several."""
+    start, end = (table.take(_time_columns(table.names, kind)) for kind in (_START, _END))
+    length = table.take(_time_columns(table.names, _LENGTH)) if start is not None and end is None else None
+    pairs = [at for at in _time_columns(table.names, _PAIR) if _holds_pairs(table.values(at))]
+    pair = table.take(pairs) if start is None and end is None else None
+    if pair is None and (start is None or (end is None and length is None)):
+        _refuse_other_times(table)
+    starts, ends, lengths, either = (_seconds_reader(table, at) for at in (start, end, length, pair))
+
+    def spans(row: Row) -> list[Span]:
+        cells = row[1]
+        if pair is not None and cells[pair] not in ("", None):
+            times = [either(row, cell, 0.0) for cell in _listed_times(str(cells[pair]))]
+            return list(zip(times[::2], times[1::2], strict=True))
+        first = 0.0 if start is None else starts(row, cells[start], 0.0)
+        if length is not None:
+            return [(first, first + lengths(row, cells[length], math.inf))]
+        return [(first, math.inf if end is None else ends(row, cells[end], math.inf))]
+
+    return spans
+
+
+def duration_reader(table: Table) -> Callable[[Row], float | None]:
+    """Only `video_duration` is the video's: a bare `duration` is as often the event's."""
+    column = table.take(_time_columns(table.names, {"duration"}, frozenset({"video"})))
+    seconds = _seconds_reader(table, column)
+    return lambda row: None if column is None else seconds(row, row[1][column], 0.0) or None
+
+
+def _listed_times(cell: str) -> list[str]:
+    """The times in `[0, 5]`, `[[0, 5], [5, 9]]` or `0:00 - 0:05`."""
+    parts = re.split(r"[][(),\s'\"]+" if cell[0] in "[(" else r"\s*(?:-->|-|–|to)\s*", cell)
+    return list(filter(None, parts))
+
+
+def _holds_pairs(values: list[str]) -> bool:
+    listed = list(map(_listed_times, values))
+    return bool(listed) and all(len(times) % 2 == 0 and all(map(_TIME.fullmatch, times)) for times in listed)
+
+
+def _refuse_other_times(table: Table) -> None:
+    for at in table.left():
+        words = words_of(table.names[at])
+        clock = all(":" in value and _TIME.fullmatch(value) for value in table.values(at))
+        if (words & _TIME_WORDS or clock) and not words & {*_LENGTH, "id", "rate", "count", "num"}:
+            raise InputError(
+                f"{table.path}: the column '{table.names[at]}' looks like times, but gives no span. "
+                "Name two columns 'start' and 'end', with a unit as in 'start_ms', or rename this one"
+            )
+
+
+def _seconds_reader(table: Table, column: int | None) -> Callable[[Row, object, float], float]:
+    name = "" if column is None else table.names[column]
+    words = words_of(name)
+    units = {_UNITS[word] for word in words if word in _UNITS}
+    rate = table.column("fps|framerate") if words & _FRAMES else None
+    if (words & _FRAMES and rate is None) or (words & {"index", "idx", "number"} and not words & _FRAMES):
+        raise InputError(f"{table.path}: the column '{name}' counts frames. Add a column 'fps', or give seconds")
+    if len(units) > 1:
+        raise InputError(f"{table.path}: the column '{name}' names two units")
+    unit = units.pop() if units else 1.0
+
+    def seconds(row: Row, cell: object, default: float) -> float:
+        if cell in ("", None):
+            return default
+        where, fine = f"{row[0]}: '{cell!s:.40}'", unit < 1 or rate is not None
+        if fine and isinstance(cell, str) and _GROUPED.fullmatch(cell):
+            raise InputError(f"{where} in '{name}' could be thousands or a fraction. Write it without a separator")
+        value = _number(cell)
+        if value is None or (":" in str(cell) and (fine or unit > 60)):
+            raise InputError(f"{where} is not a time in '{name}'. Write a plain number, or seconds as mm:ss or h:mm:ss")
+        if rate is None:
+            return value if unit == 1 or ":" in str(cell) else round(value * unit, 6)
+        if not (fps := _number(row[1][rate])):
+            raise InputError(f"{row[0]}: '{row[1][rate]!s:.40}' is not a frame rate")
+        return value / fps
+
+    return seconds
+
+
+def _number(cell: object) -> float | None:
+    if isinstance(cell, float):
+        return cell if math.isfinite(cell) else None
+    if not (match := _TIME.fullmatch(str(cell))):
+        return None
+    hours, minutes, seconds = (float(part.replace(",", ".")) for part in match.groups("0"))
+    return 3600 * hours + 60 * minutes + seconds
