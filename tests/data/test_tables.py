@@ -3,6 +3,7 @@ import math
 import unicodedata
 
 import pytest
+from PIL import Image
 
 from vcap_lib import InputError
 from vcap_lib.data import Event, Video, read_captioned_images, read_predictions, read_videos
@@ -29,6 +30,8 @@ def saved(tmp_path):
         ("from (min),to (min)", "0.5,1.5"),
         ("start_frame,end_frame,fps", "750,2250,25"),
         ("start_frame,stop_frame,start_timestamp,stop_timestamp", "1,2,00:00:30.00,00:01:30.00"),
+        ("start,end", "3E+01,90.000"),
+        ("start,end", '"30,0","90,000"'),
         ("start,duration", "30,60"),
         ("start,end,duration", "30,90,60"),
         ("timestamp", '"[30, 90]"'),
@@ -50,6 +53,8 @@ def test_times_are_read_in_the_unit_of_their_header(saved, columns, cells):
         ("start_min,start_sec", "1,30", "'start_min' and 'start_sec'"),
         ("start_ms,end_ms", '"1,500",2000', "thousands or a fraction"),
         ("start_ms,end_ms", "0:01,0:02", "not a time in 'start_ms'"),
+        ("start,end", '5.5,"1,265"', "thousands or a fraction"),
+        ("start,end", '"5,5",1.265', "thousands or a fraction"),
         ("fold", "3", "'fold' looks like a split"),
         ("is_train", "1", "'is_train' looks like a split"),
         ("caption (tr)", "bir", "'caption (tr)' and 'caption'"),
@@ -59,6 +64,17 @@ def test_a_column_that_cannot_be_used_is_refused_by_name(saved, columns, cells, 
     with pytest.raises(InputError) as error:
         read_videos(saved(f"video,{columns},caption\na,{cells},one\n"))
     assert cause in str(error.value)
+
+
+def test_a_spreadsheet_s_totals_and_pandas_floats_make_no_videos(saved):
+    text = "video,start,end,caption\n101.0,1,2,a\xa0dog\nTotal,1,2,\n"
+    assert read_videos(saved(text)) == [Video("101", (Event("a dog", 1, 2),))]
+
+
+@pytest.mark.parametrize(("text", "cause"), [("```\na,one\n```", "fence"), ("a dog runs\tv1\n", "before the ids")])
+def test_text_that_would_be_misread_is_refused(saved, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_videos(saved(text))
 
 
 @pytest.mark.parametrize("column", ["set", "Data split", "usage"])
@@ -112,6 +128,7 @@ def test_a_bank_takes_kaggle_s_stray_quotes_and_karpathy_s_file_names(saved):
         '{"id": "b", "prediction": "a cat"}\n{"id": "a", "prediction": "a dog"}\n',
         "video,caption,prediction\nb,the truth,a cat\na,the truth,a dog\n",
         "b,a cat\na,a dog\n",
+        "My run,\n,\nb,a cat\na,a dog\n",
         "b\ta cat\na\ta dog\n",
         "a dog\na cat\n",
     ],
@@ -122,6 +139,8 @@ def test_predictions_go_by_their_ids_wherever_they_have_any(saved, content):
 
 def test_lines_with_other_ids_are_not_matched_by_order_and_a_comma_is_no_id(saved):
     assert list(read_predictions(saved("x2;a cat\nx1;a dog\n"), ["a", "b"])) == ["x2", "x1"]
+    with pytest.raises(InputError, match="end in ids"):
+        read_predictions(saved("a cat,b\na dog,a\n"), ["a", "b"])
     assert read_predictions(saved("v2 a cat\nv1 a dog\n"), ["v1", "v2"])["v1"] == [Event("a dog")]
     assert read_predictions(saved("First, a dog\nThen, a cat\n"), ["a", "b"])["b"] == [Event("Then, a cat")]
 
@@ -167,3 +186,13 @@ def test_ids_labels_and_files_are_found_with_or_without_an_extension(saved, tmp_
     assert [(video.id, video.label) for video in dataset.split("train")] == [("a.mp4", "cooking")]
     assert dataset.media == {"a.mp4": tmp_path / "a.mkv"}
     assert [names for rule, names in dataset.remarks.names.items() if "without spaces" in rule] == [["a.mp4"]]
+
+
+def test_a_table_s_spans_are_held_against_the_video_s_file(saved, tmp_path):
+    frames = [Image.new("L", (8, 8), 60 * at) for at in range(4)]
+    for name in "ab":
+        frames[0].save(tmp_path / f"{name}.gif", save_all=True, append_images=frames[1:], duration=500)
+    (tmp_path / "c.gif").touch()
+    saved("video,start,end,caption\na,0,2,fits\nb,0,1,fits\nb,1,9,late\nc,0,9,unreadable\n", "all.csv")
+    dataset = load_dataset(DataSettings(annotations="all.csv", videos="."), tmp_path)
+    assert dataset.remarks.names == {"spans that end after their video, cut to it": ["b"]}

@@ -40,6 +40,8 @@ def read_text(path: Path, encoding: str | None = None, remark: Remark = warn) ->
     text, used = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
     if "\0" in text:
         raise InputError(f"{path}: not a text file. Save a spreadsheet as CSV, and text as UTF-8")
+    if text.lstrip().startswith("```"):
+        raise InputError(f"{path}: starts with a Markdown fence. Remove the lines of ```")
     if decoded.contains_replacement_characters or not used.startswith("utf"):
         if encoding and codecs.lookup(used).name != assumed:
             raise InputError(f"{path}: is neither Unicode nor {encoding}")

@@ -24,7 +24,7 @@ def read_captioned_images(path: str | Path, encoding: str | None = None, remark:
     path = Path(path)
     text = read_text(path, encoding, remark)
     if not is_json(text) and not find_header(text) and (texts := read_captions_without_ids(text, path)):
-        return [CaptionedImage(str(row), (caption,)) for row, caption in enumerate(texts)]
+        return [CaptionedImage(str(row), (caption,)) for row, caption in enumerate(texts) if caption]
     items = parse_videos(text, path, remark)
     file_names = coco_file_names(parse_json(text, path), path) if is_json(text) else {}
     images = []
@@ -32,6 +32,8 @@ def read_captioned_images(path: str | Path, encoding: str | None = None, remark:
         captions = tuple(text.strip() for event in item.events for text in event.sentences if text.strip())
         if captions:
             images.append(CaptionedImage(file_names.get(item.id, item.id), captions))
+    if not images:
+        raise InputError(f"{path}: every caption is empty")
     return images
 
 

@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from pydantic import PositiveFloat
@@ -16,8 +16,10 @@ from vcap_lib.data.annotations import join_annotations, read_file_names, read_id
 from vcap_lib.data.demo import DemoSettings
 from vcap_lib.data.ids import matching_ids, one_spelling, without_extension
 from vcap_lib.data.letters import lacks_spaces
-from vcap_lib.data.media import FileFinder
+from vcap_lib.data.media import FileFinder, stated_duration
 from vcap_lib.data.model import SPLITS, Event, Remarks, Video, merge_shared_spans, split_name
+
+_LATE_SPANS = "spans that end after their video, cut to it"
 
 
 class SplitSettings(Settings):
@@ -56,7 +58,17 @@ class Dataset:
 
     videos: list[Video]
     media: dict[str, Path]
-    remarks: Remarks
+    _remarks: Remarks
+
+    @cached_property
+    def remarks(self) -> Remarks:
+        """Made when asked for: where the annotations give no durations, the videos' files must be opened."""
+        for video in self.videos:
+            ends = [event.end for event in video.events if math.isfinite(event.end)]
+            if ends and video.duration is None and video.id in self.media:
+                duration = stated_duration(self.media[video.id]) or math.inf
+                self._remarks.add(_LATE_SPANS, *(video.id for end in ends if end > duration + 0.1))
+        return self._remarks
 
     def split(self, name: str) -> list[Video]:
         return [video for video in self.videos if video.split == name]
@@ -136,7 +148,7 @@ def _repair(events: tuple[Event, ...], video: Video, merge: bool, remarks: Remar
         if event.start == event.end:
             remarks.add("empty spans, given the nearest frame", video.id)
         if video.duration is not None and video.duration + 0.01 < event.end < math.inf:
-            remarks.add("spans that end after their video, cut to it", video.id)
+            remarks.add(_LATE_SPANS, video.id)
         if sentences:
             kept.append(replace(event, sentences=sentences))
     return merge_shared_spans(kept) if merge else tuple(kept)

@@ -1,5 +1,6 @@
 """The field types that the readers share."""
 
+import re
 import unicodedata
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,12 +13,16 @@ from vcap_lib.data.model import MAX_CAPTION_CHARACTERS
 
 
 def _whole_number_as_text(value: Any) -> Any:
-    return str(value) if type(value) is int else value
+    # pandas writes 101 as 101.0 once a column has had a gap.
+    number = isinstance(value, int | float | str) and re.fullmatch(r"(-?\d+)(\.0)?", str(value))
+    return number[1] if number else value
 
 
 def _well_formed(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
     # JSON can spell half of a surrogate pair, which no encoder takes afterwards.
-    return unicodedata.normalize("NFC", value.encode(errors="replace").decode()) if isinstance(value, str) else value
+    return unicodedata.normalize("NFC", value.encode(errors="replace").decode()).replace("\xa0", " ")
 
 
 Name = Annotated[str, StringConstraints(min_length=1, strip_whitespace=True), BeforeValidator(_whole_number_as_text)]

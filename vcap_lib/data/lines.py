@@ -28,13 +28,19 @@ def unquoted(cell: str) -> str:
 def flickr_as_id_lines(text: str) -> str:
     """Kaggle's Flickr30k `results.csv` is no CSV: its quotation marks are stray, and one row lacks a bar."""
     body, found = _FLICKR_HEADER.subn("", text)
-    return _FLICKR_ROW.sub("\\1\t", body.replace("\t", " ")) if found else text
+    return _FLICKR_ROW.sub("\\1\t", re.sub(r"(?m)\t|^\|+$", " ", body)) if found else text
+
+
+def without_titles(text: str, separator: str) -> str:
+    """Blanks the first lines as long as they fill one cell alone, which is how a spreadsheet saves a title."""
+    titles = re.match(rf"(?:(?:[^{separator}\n]*[{separator}][{separator} ]*)?\n)*", text)
+    return "\n" * titles[0].count("\n") + text[titles.end() :] if titles else text
 
 
 def read_id_lines(text: str, path: Path) -> list[Video]:
     """MSVD's `id<tab>caption` and Flickr's `name#n<tab>caption`."""
     captions = defaultdict(list)
-    for number, line in numbered_lines(text):
+    for number, line in numbered_lines(without_titles(text, "\t")):
         name, *cells = map(unquoted, line.split("\t"))
         if not name or not cells or any(cells[1:]):
             raise InputError(
@@ -42,6 +48,8 @@ def read_id_lines(text: str, path: Path) -> list[Video]:
                 "or a table whose header names the columns 'video' and 'caption'"
             )
         captions[re.sub(r"#\d+$", "", name)].append(validated(CAPTION, cells[0], f"{path}: line {number}"))
+    if captions and all(" " in name and re.fullmatch(r"[!-~]+", "".join(texts)) for name, texts in captions.items()):
+        raise InputError(f"{path}: the captions seem to come before the ids. Add a header: caption, a tab, video")
     return [Video(name, (Event(tuple(texts)),)) for name, texts in captions.items()]
 
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from vcap_lib.base.errors import InputError, some
@@ -21,6 +22,16 @@ def files_under(folder: Path, suffixes: set[str]) -> list[Path]:
         folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
         found += [parent / name for name in names if not name.startswith(".") and Path(name).suffix.lower() in suffixes]
     return sorted(found, key=_natural_order)
+
+
+def stated_duration(video: Path) -> float | None:
+    """Seconds, as the file's header says. Nothing is decoded, and a fault is left for the decoder to report."""
+    with suppress(ImportError):  # a study on stored features runs without PyAV
+        import av
+
+        with suppress(av.FFmpegError, OSError, UnicodeError), av.open(str(video)) as container:
+            return container.duration / av.time_base if container.duration else None
+    return None
 
 
 def _natural_order(path: Path) -> list[str | int]:

@@ -14,7 +14,7 @@ from vcap_lib.base.settings import validated
 from vcap_lib.data.fields import CAPTION, Caption, Seconds, entries
 from vcap_lib.data.ids import matching_ids
 from vcap_lib.data.json_layouts import CocoCaption
-from vcap_lib.data.lines import read_id_lines, unquoted
+from vcap_lib.data.lines import read_id_lines, unquoted, without_titles
 from vcap_lib.data.model import Event
 from vcap_lib.data.table import PREDICTIONS, SEPARATORS, Table, find_header, json_table, text_table
 from vcap_lib.data.table_layouts import table_events
@@ -43,7 +43,7 @@ def read_predictions(
     if separator in "\t ":
         videos = read_id_lines(text if separator == "\t" else re.sub(r"(?m)^ *(\S+) ", "\\1\t", text), path)
         return {video.id: [Event((each,)) for each in video.events[0].sentences] for video in videos}
-    return _read_table(text_table(text, path, (0, separator, ["video", "caption"])), remark)
+    return _read_table(text_table(without_titles(text, separator), path, (0, separator, ["video", "caption"])), remark)
 
 
 def _read_json(content: Any, path: Path, remark: Remark) -> Predictions:
@@ -82,8 +82,9 @@ def _read_table(table: Table, remark: Remark) -> Predictions:
 
 def _separator_after_ids(text: str, ids: Sequence[str]) -> str | None:
     """Lines that start with ids must never be matched by their order, even if the ids are not the references'."""
-    lines = [line.strip(" ") for _, line in numbered_lines(text)]
     for separator in SEPARATORS + " ":
+        body = text if separator == " " else without_titles(text, separator)
+        lines = [line.strip(" ") for _, line in numbered_lines(body)]
         firsts = [unquoted(line.partition(separator)[0]) for line in lines if separator in line]
         known = matching_ids(firsts, ids)
         if separator == " ":  # "a" and "2" start captions too
@@ -103,8 +104,10 @@ def _read_lines(text: str, order: Sequence[str], path: Path) -> Predictions:
         raise InputError(f"{path}: {len(lines):,} captions without ids cannot be matched to {len(order):,} videos")
     if lines and all("\t" in line for line in lines):
         raise InputError(f"{path}: every line holds a tab, but starts with no id of the references")
+    if 2 * len(matching_ids((re.split(f"[{SEPARATORS}]", line)[-1] for line in lines), order)) > len(lines):
+        raise InputError(f"{path}: the lines end in ids. Put the ids first, or add a header such as caption,video")
     return {
-        name: [Event((validated(CAPTION, line, f"{path}: video '{name}'"),))]
+        name: [Event((validated(CAPTION, line.strip(), f"{path}: video '{name}'"),))]
         for name, line in zip(order, lines, strict=True)
     }
 

@@ -27,7 +27,7 @@ _UNITS = {
 }
 _FILLERS = {"time", "timestamp", "t", "ts", "at", "in", "event", "segment", "clip", "number", "index", "idx"}
 _TIME_WORDS = {*_START, *_END, *_PAIR, *_FRAMES, *_UNITS, "timecode", "t1"} - {"s", "us", "to", "from", "segment"}
-_TIME = re.compile(r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?(\d{1,12}(?:[.,]\d*)?|[.,]\d+)")
+_TIME = re.compile(r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?((?:\d{1,12}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]\d\d?)?)")
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -113,13 +113,14 @@ def _seconds_reader(table: Table, column: int | None) -> Callable[[Row, object, 
     if len(units) > 1:
         raise InputError(f"{table.path}: the column '{name}' names two units")
     unit = units.pop() if units else 1.0
+    marks = set() if column is None else _decimal_marks(table)
 
     def seconds(row: Row, cell: object, default: float) -> float:
         if cell in ("", None):
             return default
         where, fine = f"{row[0]}: '{cell!s:.40}'", unit < 1 or rate is not None
-        if fine and isinstance(cell, str) and _GROUPED.fullmatch(cell):
-            raise InputError(f"{where} in '{name}' could be thousands or a fraction. Write it without a separator")
+        if isinstance(cell, str) and _GROUPED.fullmatch(cell) and (fine or cell[-4] not in marks):
+            raise InputError(f"{where} in '{name}' could be thousands or a fraction. Write 1265 or 1.2650, say")
         value = _number(cell)
         if value is None or (":" in str(cell) and (fine or unit > 60)):
             raise InputError(f"{where} is not a time in '{name}'. Write a plain number, or seconds as mm:ss or h:mm:ss")
@@ -130,6 +131,12 @@ def _seconds_reader(table: Table, column: int | None) -> Callable[[Row, object, 
         return value / fps
 
     return seconds
+
+
+def _decimal_marks(table: Table) -> set[str]:
+    """Whether 1,265 and 1.265 are fractions is told by the table's other numbers."""
+    numbers = (value for at in table.taken for value in table.values(at) if _TIME.fullmatch(value))
+    return {mark for value in numbers if not _GROUPED.fullmatch(value) for mark in ".," if mark in value} or {"."}
 
 
 def _number(cell: object) -> float | None:

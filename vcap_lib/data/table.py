@@ -13,23 +13,15 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import Remark
 
 # Patterns of column names, as `plain` leaves them. The first that fits is taken.
-VIDEO = (
-    "video",
-    "videoid",
-    "clip",
-    "file",
-    "filename",
-    "image",
-    "imageid",
-    "clipid",
-    "(video|clip|image|img)(file)?name",
-)
-VIDEO += ("(video|clip|image|img)(file|path)", "id", "(file)?path", "vid|vidid|img|imgid|youtubeid", "name|key")
+_USUAL = ("video", "videoid", "clip", "file", "filename", "image", "imageid", "clipid")
+_FILES = ("(video|clip|image|img)(file)?name", "(video|clip|image|img)(file|path)")
+VIDEO = (*_USUAL, *_FILES, "id", "(file)?path", "vid|vidid|img|imgid|youtubeid", "name|key")
 CAPTIONS = tuple(rf"{name}s?(\d*|[a-e])" for name in ("caption", "sentence", "description", "text"))
 REFERENCES = (*CAPTIONS, r"(reference|ref)s?\d*", "encap", "chcap", "narration", "paragraph", "comment")
 # Beside a column of predictions, `caption` holds the reference.
 PREDICTIONS = ("(predicted|pred|generated)(caption|sentence|text)?s?|predictions?|hypothesis", *CAPTIONS, "output")
 SEPARATORS = "\t,;|"
+_TOTALS = re.compile(r" *totals?[\d.,: ]*", re.IGNORECASE)
 _TITLE_LINES = 20
 _MAX_KEYS = 200
 
@@ -108,7 +100,8 @@ def text_table(text: str, path: Path, header: Header) -> Table:
             cells = [cell.strip() for cell in cells] + [""] * (len(names) - len(cells))
             if any(cells[len(names) :]):
                 raise InputError(f"{where}: more cells than columns. Put quotes round text that holds the separator")
-            if any(cells) and cells != names:  # files that were joined repeat their header
+            # Files that were joined repeat their header, and spreadsheets add up their columns.
+            if any(cells) and cells != names and not _TOTALS.fullmatch(" ".join(cells)):
                 rows.append((where, cells))
     except csv.Error as error:
         raise InputError(f"{path}: line {line}: a quotation mark is out of place ({error})") from None

@@ -46,6 +46,7 @@ def table_events(table: Table, caption_names: Sequence[str]) -> Iterator[tuple[R
     video, captions = table.column(*VIDEO), columns_named(table.names, caption_names)
     if table.rows and (video is None or not captions):
         raise InputError(f"{table.path}: expected the keys 'video' and 'caption', and found {some(table.names)}")
+    captions.sort(key=lambda at: (len(plain(table.names[at])), plain(table.names[at])))  # 2 before 10
     names = [table.names[at] for at in captions]
     if len({name.lower() for name in names}) > len(set(map(plain, names))):  # as "caption (en)" and "caption (tr)"
         table.take(captions)
@@ -55,7 +56,11 @@ def table_events(table: Table, caption_names: Sequence[str]) -> Iterator[tuple[R
         where, cells = row
         name = video_of(row, video)
         given = [cells[at] for at in captions if cells[at] not in ("", None)] or [cells[captions[0]]]
-        texts = [validated(CAPTION, text, f"{where}, id '{name}'") for cell in given for text in _listed(cell, where)]
+        texts = [
+            validated(CAPTION, text, f"{where}, id '{name}': {names[0]}")
+            for cell in given
+            for text in _listed(cell, where)
+        ]
         spans = spans_of(row)
         if len(spans) not in (1, len(texts)):
             raise InputError(f"{where}: {len(spans)} spans but {len(texts)} captions")
