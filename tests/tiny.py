@@ -11,9 +11,9 @@ import yaml
 from PIL import Image
 
 from vcap_lib.data.model import Event, Video
-from vcap_lib.models.fusions import FUSIONS
-from vcap_lib.models.generator import Generator
-from vcap_lib.models.s2vt import S2VT
+from vcap_lib.models.generator import Generator, GeneratorSettings
+from vcap_lib.models.s2vt import S2VT, S2vtSettings
+from vcap_lib.models.transformer import Transformer, TransformerSettings
 from vcap_lib.retrieval.auxiliary import AuxiliaryText
 from vcap_lib.text.phrases import Phrase
 from vcap_lib.text.vocabulary import Vocabulary
@@ -24,7 +24,7 @@ ACTIONS = ["runs", "jumps", "sleeps", "eats"]
 ENDINGS = ["", "in the park", "on a hill", "near the old house"]
 BACKBONE = "untrained/test_resnet"
 TRAINING = {"width": 16, "epochs": 2, "batch_size": 8, "learning_rate": 0.02, "dropout": 0.1}
-MINIATURE = [f"{model}={json.dumps(TRAINING)}" for model in ("generator", "s2vt", "discriminators")] + [
+MINIATURE = [f"{model}={json.dumps(TRAINING)}" for model in ("generator", "s2vt", "transformer", "discriminators")] + [
     "data.demo={videos: 24, stills: 30}",
     f"streams.appearance={{backbone: {BACKBONE}, size: 32}}",
     "decoding.samples=8",
@@ -72,6 +72,7 @@ def write_study(folder, videos=(32, 8, 8), **changes):
         "text": {"vectors": "glove.txt"},
         "generator": TRAINING | {"context_from": 0, "choose_by": "cross-entropy", "max_words": 10},
         "s2vt": TRAINING | {"max_words": 10},
+        "transformer": TRAINING | {"choose_by": "cross-entropy", "max_words": 10},
         "discriminators": TRAINING | {"rounds": 1},
         "decoding": {"samples": 8},
     }
@@ -110,9 +111,14 @@ def captioner(data, kind="attention", width=8):
     """An untrained model whose context matters, and whose sentences differ in length."""
     torch.manual_seed(0)
     if kind == "s2vt":
-        model = S2VT({"appearance": 6}, len(data.vocabulary), width, 0.0)
+        model = S2VT(S2vtSettings(width=width, dropout=0), {"appearance": 6}, len(data.vocabulary))
+    elif kind == "transformer":
+        settings = TransformerSettings(width=width, heads=2, dropout=0, phrases=True, context=9)
+        model = Transformer(settings, data.stream_widths, len(data.vocabulary))
     else:
-        model = Generator(data.stream_widths, len(data.vocabulary), width, 0.0, FUSIONS[kind](width))
+        model = Generator(
+            GeneratorSettings(width=width, dropout=0, fusion=kind), data.stream_widths, len(data.vocabulary)
+        )
         torch.nn.init.normal_(model.context_gates.weight, std=width**-0.5)
     with torch.no_grad():
         model.output.weight *= 6

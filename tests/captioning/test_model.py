@@ -28,7 +28,7 @@ def folder(study, tmp_path_factory):
     return study.unit("advinf").save_model(tmp_path_factory.mktemp("model"))
 
 
-@pytest.mark.parametrize("variant", ["advinf", "attention-k1-sim", "s2vt", "best"])
+@pytest.mark.parametrize("variant", ["advinf", "attention-k1-sim", "s2vt", "transformer-phrases", "best"])
 def test_a_saved_model_says_of_a_file_what_its_study_said_of_the_features(study, tmp_path, variant):
     unit = study.unit(variant)
     model = Model(unit.save_model(tmp_path / "saved").rename(tmp_path / "moved"))
@@ -95,7 +95,7 @@ def test_two_videos_of_one_name_get_a_subtitle_file_each(folder, tmp_path, vcap)
 
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
-    [(WEIGHTS, "cut", "damaged"), (DESCRIPTION, '{"format": 2}', "later vcap"), (DESCRIPTION, "{}", "about")],
+    [(WEIGHTS, "cut", "damaged"), (DESCRIPTION, '{"format": 99}', "later vcap"), (DESCRIPTION, "{}", "about")],
 )
 def test_a_damaged_or_later_model_is_refused(folder, tmp_path, name, content, cause):
     (shutil.copytree(folder, tmp_path / "copy") / name).write_text(content)

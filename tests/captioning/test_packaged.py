@@ -20,9 +20,9 @@ def test_it_is_small_and_holds_no_bank():
 def test_it_beats_the_greedy_yardstick_on_validation(real_data, monkeypatch):
     # Stored features stand in for the backbone, which would take minutes.
     stored, folder = import_features(real_data / "msrvtt-1k/features/siglip.h5"), real_data / "msrvtt-1k/videos"
-    monkeypatch.setattr("vcap_lib.captioning.model.load_backbone", lambda *_: None)
+    monkeypatch.setattr("vcap_lib.captioning.watched.load_backbone", lambda *_: None)
     monkeypatch.setattr(
-        "vcap_lib.captioning.model.watch", lambda path, *_: (Rows(stored(path.stem).vectors, np.arange(8.0)), 8.0)
+        "vcap_lib.captioning.watched.watch", lambda path, *_: (Rows(stored(path.stem).vectors, np.arange(8.0)), 8.0)
     )
     model, videos = Model(), read_references([real_data / "msrvtt-1k/videodatainfo.json"], "val")
     said = {video.id: model.caption(folder / f"{video.id}.mp4").events for video in videos}

@@ -7,8 +7,8 @@ from pytest import approx
 from scipy.stats import chisquare
 
 from vcap_lib.bench import plain
-from vcap_lib.decoding.paragraphs import event_draws
-from vcap_lib.decoding.searches import beam, greedy, next_word_scores, sample
+from vcap_lib.decoding.sampling import event_draws, greedy, sample
+from vcap_lib.decoding.searches import beam, next_word_scores
 from vcap_lib.text.vocabulary import END, START, UNKNOWN
 
 DATA = tiny.examples()
@@ -36,7 +36,7 @@ def every_sentence(model, event, temperature=1.0):
     return totals
 
 
-@pytest.mark.parametrize("kind", ["attention", "s2vt"])
+@pytest.mark.parametrize("kind", ["attention", "s2vt", "transformer"])
 def test_samples_follow_the_models_distribution(kind):
     model, count = tiny.captioner(DATA, kind), 20_000
     expected = {

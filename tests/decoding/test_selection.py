@@ -6,12 +6,15 @@ import torch
 from pytest import approx
 
 from vcap_lib.bench import plain
-from vcap_lib.decoding.paragraphs import Decoder, DecodingSettings, event_draws
+from vcap_lib.decoding.paragraphs import Decoder
+from vcap_lib.decoding.sampling import event_draws, greedy, sample
 from vcap_lib.decoding.scorers import Judges, discriminator_scorer, repeat, siglip_scorer
-from vcap_lib.decoding.searches import Candidates, greedy, sample, with_sentences
+from vcap_lib.decoding.searches import Candidates, with_sentences
 from vcap_lib.decoding.selectors import Choice, weighted_scores, winners
-from vcap_lib.models.building import build_discriminator
-from vcap_lib.models.interface import Stream
+from vcap_lib.decoding.stepping import NetworkCaptioner
+from vcap_lib.decoding.turns import DecodingSettings
+from vcap_lib.models.discriminators import DiscriminatorSettings, build_discriminator
+from vcap_lib.models.inputs import Stream
 from vcap_lib.study.catalogue import SELECTORS
 from vcap_lib.text.cider import Cider, Frequencies
 
@@ -22,18 +25,21 @@ HYBRID = SELECTORS["hybrid"]["weights"]
 def choice(words, events, earlier=([], []), retrieved=([], [])):
     ones = torch.ones(len(words))
     candidates = Candidates(words, torch.tensor(events), ones.long(), -ones, ones[:, None])
-    return Choice(candidates, DATA.inputs([0, 1]), list(earlier), list(retrieved), DATA.vocabulary)
+    said = [[DATA.vocabulary.decode(each) for each in row] for row in earlier]
+    return Choice(candidates, DATA.inputs([0, 1]), list(earlier), list(retrieved), DATA.vocabulary, [0, 1], said)
 
 
 def judges():
     torch.manual_seed(1)
-    sizes = "concat", DATA.stream_widths, len(DATA.vocabulary), 8
+    sizes = DiscriminatorSettings(width=8), DATA.stream_widths, len(DATA.vocabulary)
     return {kind: build_discriminator(kind, *sizes).eval() for kind in HYBRID}
 
 
 def hybrid_decoder():
     scorers = {kind: discriminator_scorer(kind, judge) for kind, judge in judges().items()}
-    return Decoder(tiny.captioner(DATA), "sample", DecodingSettings(samples=12, temperature=0.5), scorers, HYBRID)
+    return Decoder(
+        NetworkCaptioner(tiny.captioner(DATA)), "sample", DecodingSettings(samples=12, temperature=0.5), scorers, HYBRID
+    )
 
 
 @pytest.mark.parametrize(
@@ -56,8 +62,8 @@ def test_pairwise_meets_the_last_sentence_and_similarity_the_closest_caption():
     def sum_of_first_words(sentences, others):
         return torch.tensor([float(a[0] + b[0]) for a, b in zip(sentences, others, strict=True)])
 
-    offered = choice([(4,), (5,)], [0, 1], earlier=[[], [(10,), (20,)]], retrieved=[[(30,), (40,)], [(50,)]])
-    assert discriminator_scorer("pairwise", sum_of_first_words)(offered).tolist() == [0, 25]
+    offered = choice([(4,), (5,)], [0, 1], earlier=[[], [(10,), (12,)]], retrieved=[[(30,), (40,)], [(50,)]])
+    assert discriminator_scorer("pairwise", sum_of_first_words)(offered).tolist() == [0, 17]
     assert discriminator_scorer("similarity", sum_of_first_words)(offered).tolist() == [34, 55]
 
 
@@ -69,9 +75,11 @@ def test_paragraphs_are_those_of_one_pass_for_each_sample():
         for at in range(3)
     ]
     with torch.no_grad():
-        expected = plain.choose_sentences(decoder.model, judges(), places, 0.5)
+        expected = plain.choose_sentences(decoder.captioner.network, judges(), places, 0.5)
     assert len(videos) > 1
-    assert list(map(tuple, decoder.describe(DATA, videos).values())) == list(zip(*expected, strict=True))
+    assert [worded(*said) for said in decoder.describe(DATA, videos).values()] == [
+        *map(list, zip(*expected, strict=True))
+    ]
 
 
 def test_a_caption_does_not_depend_on_the_other_videos_of_its_batch():
@@ -105,6 +113,13 @@ def test_repeat_is_minus_the_share_of_triples_that_were_said_before():
     assert repeat(offered) == approx([-1 / 4, -1 / 4, 0])
 
 
+def test_random_picks_a_sentence_as_often_as_it_was_drawn():
+    offered = choice(worded("dog", "cat", "bird"), [0, 0, 0])
+    offered = replace(offered, candidates=replace(offered.candidates, count=torch.tensor([1, 3, 0])))
+    picks = torch.tensor([Judges(seed=seed).scorer("random")(offered) for seed in range(1000)]).argmax(1)
+    assert picks.bincount(minlength=3).tolist() == approx([250, 750, 0], rel=0.15)
+
+
 def test_siglip_is_the_cosine_to_the_mean_of_the_event_s_real_frames():
     frames = Stream(torch.tensor([[[3.0, 0], [0, 4]], [[0, 1], [9, 9]]]), torch.tensor([[True, True], [True, False]]))
     offered = choice(worded("dog", "cat", "dog"), [0, 0, 1])
@@ -119,7 +134,7 @@ def test_the_lender_offers_the_most_agreed_captions_that_the_model_can_say():
     assert lend(0) == worded("dog", "cat")
 
 
-@pytest.mark.parametrize("kind", ["attention", "s2vt"])
+@pytest.mark.parametrize("kind", ["attention", "s2vt", "transformer"])
 def test_a_given_sentence_has_the_probability_and_state_that_sampling_gives_it(kind):
     model = tiny.captioner(DATA, kind)
     with torch.inference_mode():

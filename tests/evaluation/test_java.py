@@ -20,7 +20,7 @@ def test_nothing_in_a_caption_shifts_another_videos_score(protocol):
     texts = [text for each in AWKWARD for text in (f"a{each}b {each}", each, 'a small dog runs home"> -->')]
     references = [Video(f"{at:03}", (Event((text,), 0, 1),)) for at, text in enumerate(texts)]
     statistics = score({video.id: list(video.events) for video in references}, references, protocol).statistics
-    clean = statistics.iloc[2::3]
+    clean = statistics.loc[[video.id for video in references[2::3]]]
     assert len(clean.drop_duplicates()) == 1
     assert (clean["ROUGE-L"] / 100 if protocol == "dense" else clean["rouge"]).tolist() == approx([1] * len(AWKWARD))
 

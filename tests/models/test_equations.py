@@ -9,8 +9,8 @@ from pytest import approx
 from vcap_lib.models.attention import Attention
 from vcap_lib.models.discriminators import LanguageDiscriminator, PairDiscriminator, VisualDiscriminator
 from vcap_lib.models.fusions import FUSIONS, PhraseAttention
-from vcap_lib.models.generator import Generator
-from vcap_lib.models.interface import EMPTY, NOUN, VERB, Inputs, Stream
+from vcap_lib.models.generator import Generator, GeneratorSettings
+from vcap_lib.models.inputs import EMPTY, NOUN, VERB, Inputs, Stream
 
 PHRASES = torch.tensor([[[1.0, 0.0], [0.0, 2.0], [4.0, 4.0], [0.0, 0.0], [0.0, 0.0]]])
 KINDS = torch.tensor([[NOUN, NOUN, VERB, EMPTY, EMPTY]])
@@ -70,9 +70,10 @@ def test_the_lstm_reads_the_streams_the_word_its_own_state_and_the_context(fusio
     weights = {"embedding.weight": 0.2, "streams.projections.0.linear.weight": 1.0}
     weights |= {"gates.weight": [1.0, 0, 2, 0, 3, 0], "context_gates.weight": [4.0, 0]}
     weights |= {"fusion.combine.weight": [1.0, 0, 1, 0]} if fusion == "attention" else {}
-    model = with_weights(Generator({"seen": 1}, 5, 2, 0.0, FUSIONS[fusion](2)), weights)
+    model = with_weights(Generator(GeneratorSettings(width=2, dropout=0, fusion=fusion), {"seen": 1}, 5), weights)
     stream = Stream(torch.tensor([[[0.3]]]), torch.ones(1, 1) > 0)
-    inputs = Inputs({"seen": stream}, torch.tensor([0]), torch.tensor([[[4], [0]]]), torch.tensor([[NOUN, EMPTY]]))
+    phrases = torch.tensor([[[4], [0]]]), torch.tensor([[NOUN, EMPTY]])
+    inputs = Inputs({"seen": stream}, torch.tensor([0]), *phrases, torch.zeros(1, 0))
     state = model.start(model.encode(inputs), torch.tensor([[-0.1, 5.0]]))
     word = 0.2 + (0.2 / 2 if fusion == "attention" else 0)  # the phrase shares its weight with the no-bias slot
     hidden = cell = 0

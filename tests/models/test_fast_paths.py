@@ -1,4 +1,4 @@
-"""Each fast path against its plain form. Width 256 is large enough to take the quick linear layer's route."""
+"""Each fast path against its plain form. Width 256 is large enough for oneDNN's kernels."""
 
 import pytest
 import tiny
@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+from vcap_lib.base.kernels import fast_kernels
 from vcap_lib.bench import plain
 from vcap_lib.models.discriminators import SentenceEncoder
 from vcap_lib.models.dropout import Dropout
 from vcap_lib.models.fusions import FUSIONS
-from vcap_lib.models.interface import Sentences, gather
-from vcap_lib.models.linear import Linear, recurrence
+from vcap_lib.models.inputs import Sentences, gather
 from vcap_lib.training.captioning import teacher_forced
 from vcap_lib.training.losses import cross_entropy
 
@@ -23,7 +23,9 @@ DATA = tiny.examples()
 def either_library(request, monkeypatch):
     if request.param and not torch.backends.mkldnn.is_available():
         pytest.skip("torch has no oneDNN here")
-    monkeypatch.setattr("vcap_lib.models.linear.onednn_is_faster", lambda: request.param)
+    monkeypatch.setattr("vcap_lib.base.kernels.onednn_is_faster", lambda: request.param)
+    with fast_kernels():
+        yield
 
 
 def assert_same_with_gradients(ours, expected, model):
@@ -46,7 +48,7 @@ def test_s2vt_equals_the_one_that_reads_the_frames_for_each_caption(width):
     assert_same_with_gradients(teacher_forced(model, batch, cross_entropy).loss, expected, model)
 
 
-@pytest.mark.parametrize("kind", [*FUSIONS, "s2vt"])
+@pytest.mark.parametrize("kind", [*FUSIONS, "s2vt", "transformer"])
 def test_stepping_equals_teacher_forcing_with_the_context_taken_at_each_sentences_own_end(kind):
     model, batch = tiny.captioner(DATA, kind), tiny.batch(DATA)
     memory, last, states = model.encode(batch.inputs), {-1: None}, []
@@ -56,17 +58,17 @@ def test_stepping_equals_teacher_forcing_with_the_context_taken_at_each_sentence
             state = model.step(word[None], state)
             states.append(state["hidden"])
         last[row] = state["hidden"]
-    assert_close(model(batch.inputs, batch.sentences, batch.previous), torch.cat(states))
+    assert_close(model.read(batch.inputs, batch.sentences, batch.previous), torch.cat(states))
 
 
-@pytest.mark.parametrize("kind", ["attention", "s2vt"])
+@pytest.mark.parametrize("kind", ["attention", "s2vt", "transformer"])
 def test_padding_and_masked_steps_change_nothing(kind):
     model, batch = tiny.captioner(DATA, kind), tiny.batch(DATA)
-    expected = model(batch.inputs, batch.sentences, batch.previous)
+    expected = model.read(batch.inputs, batch.sentences, batch.previous)
     for stream in batch.inputs.streams.values():
         stream.steps[~stream.mask] = 50
     padded = Sentences(torch.nn.functional.pad(batch.sentences.words, (0, 5)))
-    assert_close(model(batch.inputs, padded, batch.previous), expected)
+    assert_close(model.read(batch.inputs, padded, batch.previous), expected)
 
 
 @given(st.lists(st.lists(st.integers(4, 6), max_size=5).map(tuple), min_size=1, max_size=80))
@@ -77,18 +79,6 @@ def test_sentences_are_encoded_as_by_a_packed_lstm(sentences):
     assert_close(encoder(sentences), expected)
     with torch.no_grad():
         assert_close(encoder(sentences), expected)
-
-
-def test_a_recurrent_layer_has_the_gradients_of_a_plain_one():
-    torch.manual_seed(0)
-    layer, start = Linear(512, 512), torch.randn(3, 512)
-
-    def unrolled(step):
-        return step(step(step(start).tanh())[:2].tanh()).square().sum()
-
-    with recurrence(layer):
-        ours = unrolled(layer)
-    assert_same_with_gradients(ours, unrolled(lambda rows: rows @ layer.weight.T + layer.bias), layer)
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5])

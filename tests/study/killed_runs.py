@@ -42,7 +42,7 @@ def attempt(name):
     os._exit(0)
 
 
-for slow in ("timm", "torch._dynamo", "ot", "faiss"):
+for slow in ("timm", "torch._dynamo", "ot"):
     import_module(slow)
 load_vectors(None)
 with shared_meteor() as meteor:

@@ -39,14 +39,6 @@ def test_force_names_a_stage_and_all_that_follows(study_file, tmp_path):
     assert {stage.name for stage in pending} == {"discriminator", "predictions", "scores"}
 
 
-def test_a_stage_from_other_code_is_announced(study_file, tmp_path, monkeypatch, capsys):
-    made(run(study_file, tmp_path))
-    monkeypatch.setattr("vcap_lib.study.cache.code_version", lambda: "a later one")
-    work = run(study_file, tmp_path)
-    work.study._cache.announce = True
-    assert made(work) == set() and "--force scores" in capsys.readouterr().err
-
-
 def test_every_truncated_file_is_made_again(study_file, tmp_path):
     expected = run(study_file, tmp_path).units[0].result().scores
     for file in (tmp_path / "vcap-cache").glob("*/*/*"):
@@ -82,7 +74,7 @@ def test_a_kill_in_every_stage_gives_the_unbroken_result(tmp_path):
     assert finished.returncode == 0, finished.stderr
     assert (tmp_path / "killed.json").read_text() == (tmp_path / "unbroken.json").read_text()
     killed, stages = ({each.name for each in (tmp_path / at).iterdir()} for at in ("kills", "killed/vcap-cache"))
-    assert killed == stages - {"locks"} and len(killed) == 14
+    assert killed == stages - {"locks", "inputs"} and len(killed) == 14
     assert "resuming after epoch 2" in finished.stderr
 
 

@@ -6,15 +6,17 @@ import torch
 from torch.testing import assert_close
 
 from vcap_lib import InputError
+from vcap_lib.models.generator import GeneratorSettings
+from vcap_lib.models.settings import TrainingSettings
 from vcap_lib.training.captioning import captioning_task
-from vcap_lib.training.loop import TrainingSettings, fit
+from vcap_lib.training.loop import fit, learning_rate, make_optimizer
 from vcap_lib.training.losses import cross_entropy
 from vcap_lib.training.negatives import Negatives
 
 DATA = tiny.examples(24)
 
 
-def train(folder, merits=(1, 2, 3, 4), loss=cross_entropy, epochs=4):
+def train(folder, merits=(1, 2, 3, 4), loss=cross_entropy, epochs=4, **changes):
     """Validation gives the merits in turn, and is interrupted by None."""
     model, merits = tiny.captioner(DATA), iter(merits)
     model.dropout.p = 0.3
@@ -24,15 +26,18 @@ def train(folder, merits=(1, 2, 3, 4), loss=cross_entropy, epochs=4):
             raise KeyboardInterrupt
         return {"merit": merit}
 
-    settings = TrainingSettings(epochs=epochs, learning_rate=0.01, decay_every=2)
-    return model.state_dict(), fit(model, captioning_task(model, DATA, loss, 4, 1, 1, validate), settings, 0, folder)
+    settings = GeneratorSettings(
+        epochs=epochs, learning_rate=0.01, decay_every=2, batch_size=4, context_from=1, **changes
+    )
+    return model.state_dict(), fit(model, captioning_task(model, DATA, loss, settings, validate), settings, 0, folder)
 
 
-def test_resumed_training_ends_with_the_weights_of_an_unbroken_run(tmp_path):
-    expected, history = train(tmp_path / "unbroken")
+@pytest.mark.parametrize("changes", [{}, {"optimizer": "adamw", "weight_decay": 0.1, "warmup": 2.5}])
+def test_resumed_training_ends_with_the_weights_of_an_unbroken_run(tmp_path, changes):
+    expected, history = train(tmp_path / "unbroken", **changes)
     with pytest.raises(KeyboardInterrupt):
-        train(tmp_path / "broken", [1, 2, None])
-    weights, resumed = train(tmp_path / "broken", [3, 4])
+        train(tmp_path / "broken", [1, 2, None], **changes)
+    weights, resumed = train(tmp_path / "broken", [3, 4], **changes)
     assert_close(weights, expected, rtol=0, atol=0)
     assert resumed == history and history[-1]["loss"] < history[0]["loss"]
 
@@ -51,6 +56,25 @@ def test_a_truncated_checkpoint_starts_training_again(tmp_path):
 def test_a_diverged_loss_is_an_error(tmp_path):
     with pytest.raises(InputError, match="Lower the learning rate"):
         train(tmp_path, loss=lambda tokens: tokens.cross_entropy * torch.nan)
+
+
+def test_validation_that_is_not_finite_keeps_no_epoch(tmp_path):
+    with pytest.raises(InputError, match="never gave a finite figure"):
+        train(tmp_path / "a", [torch.nan, -torch.inf], epochs=2)
+    assert_close(train(tmp_path / "b", [torch.nan, 1], epochs=2)[0], train(tmp_path / "c", [0, 1], epochs=2)[0])
+
+
+def test_the_rate_warms_up_and_then_decays():
+    settings = TrainingSettings(learning_rate=8, warmup=2, decay=0.5, decay_every=3)
+    assert [learning_rate(settings, *at) for at in [(0, 0.5), (1, 0.5), (2, 0.5), (3, 0.5)]] == [2, 6, 8, 4]
+
+
+def test_adamw_shrinks_weights_without_a_gradient_and_spares_biases():
+    layer = torch.nn.Linear(2, 2)
+    weight, bias = (each.detach().clone() for each in layer.parameters())
+    (0 * layer(torch.ones(2)).sum()).backward()
+    make_optimizer(layer, TrainingSettings(optimizer="adamw", learning_rate=0.5, weight_decay=0.2)).step()
+    assert_close([layer.weight.data, layer.bias.data], [0.9 * weight, bias])
 
 
 def test_an_epoch_visits_each_training_video_once():

@@ -1,11 +1,16 @@
 from math import exp, log, sqrt
 
+import numpy as np
+import pytest
 import tiny
 import torch
+from gensim.models import KeyedVectors
 from pytest import approx
 from torch.testing import assert_close
 
-from vcap_lib.models.interface import Sentences
+from vcap_lib import InputError
+from vcap_lib.models.inputs import Sentences
+from vcap_lib.text import cluster_words
 from vcap_lib.text.vocabulary import END
 from vcap_lib.training import ClusterLoss, Tokens
 from vcap_lib.training.captioning import teacher_forced
@@ -48,6 +53,19 @@ def test_soft_counts_are_expected_counts_and_have_a_gradient():
     assert distance.item() == approx(sqrt(((exp(2) + 1) / total) ** 2 + (2 / total - 1) ** 2))
     (gradient,) = torch.autograd.grad(distance.sum(), batch.logits)
     assert gradient[0, GUY] > 0 > gradient[0, JOGS]
+
+
+def test_another_tokenizer_needs_a_cluster_for_every_id():
+    vectors = KeyedVectors(2)
+    vectors.add_vectors(["man", "guy", "runs", "jogs"], np.array([[1, 0.1], [1, 0], [0, 1], [0.1, 1]]))
+    pieces = ["man", "Ġguy", "▁Runs", "##jogs", ".", "[PAD]"]
+    clusters = cluster_words(pieces, 2, special=["[PAD]"], vectors=vectors)
+    assert clusters[0] == clusters[1] != clusters[2] == clusters[3] >= 0 and list(clusters[4:]) == [-1, -1]
+    # "man man" for "man runs": the counts are (2, 0) against (1, 1).
+    batch = Tokens.of(2 * torch.eye(6)[torch.tensor([[0, 0, 3]])], torch.tensor([[0, 2, 5]]), padding=5)
+    assert ClusterLoss.of_ids(clusters, 0.5)(batch).tolist() == approx((sqrt(2) / 0.5 * batch.cross_entropy).tolist())
+    with pytest.raises(InputError, match="of_ids"):
+        ClusterLoss(torch.tensor([0, 0, 1, 1, 0, 0]), 0.5)(batch)
 
 
 def test_padding_changes_no_loss():

@@ -3,15 +3,18 @@
 import ctypes
 import os
 import platform
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
+from vcap_lib.base.kernels import onednn_is_faster
+from vcap_lib.base.unused_gpu import warn_of_unused_gpu
+
 
 def best_device() -> torch.device:
     if not torch.cuda.is_available():
+        warn_of_unused_gpu()
         return torch.device("cpu")
     return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
 
@@ -20,17 +23,6 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     """bfloat16 on GPUs that have it. It needs no loss scaling, so resuming has no scaler to restore."""
     supported = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.autocast(device.type, torch.bfloat16, enabled=supported)
-
-
-@cache
-def onednn_is_faster() -> bool:
-    """torch multiplies through MKL, which is tuned for Intel's processors. On AMD's, oneDNN is 2.5 times as fast.
-
-    On Intel's it only loses, since it compiles a kernel for each new number of rows.
-    """
-    description = Path("/proc/cpuinfo")
-    processor = description.read_text() if description.exists() else platform.processor()
-    return torch.backends.mkldnn.is_available() and "AuthenticAMD" in processor
 
 
 def infer_through_onednn(network: nn.Module) -> None:

@@ -1,5 +1,6 @@
 """The base of all typed settings."""
 
+from collections.abc import Callable
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
@@ -28,3 +29,12 @@ def validated[T](shape: TypeAdapter[T], value: Any, where: str) -> T:
         place = ".".join(str(step) for step in fault["loc"])
         cause = "expected a mapping of keys to values" if fault["type"] == "model_type" else fault["msg"]
         raise InputError(": ".join(filter(None, [where, place, cause.removeprefix("Value error, ")]))) from None
+
+
+def each_text(value: Any, change: Callable[[str], str]) -> Any:
+    """Plain settings with every text changed, keys too."""
+    if isinstance(value, dict):
+        return {each_text(key, change): each_text(each, change) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [each_text(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value

@@ -7,20 +7,24 @@ from safetensors.torch import load_file
 
 from vcap_lib.base.device import mixed_precision
 from vcap_lib.base.errors import InputError
+from vcap_lib.base.weights import save_weights
 from vcap_lib.bench import plain
 from vcap_lib.bench.measure import FlopCounter, Measurement, race
 from vcap_lib.bench.training import thesis_generator
 from vcap_lib.bench.workloads import thesis_examples
-from vcap_lib.decoding.paragraphs import Decoder, DecodingSettings, event_draws
+from vcap_lib.decoding.paragraphs import Decoder
+from vcap_lib.decoding.sampling import event_draws
 from vcap_lib.decoding.scorers import discriminator_scorer
-from vcap_lib.models.building import build_discriminator
-from vcap_lib.models.interface import Words
+from vcap_lib.decoding.stepping import NetworkCaptioner
+from vcap_lib.decoding.turns import DecodingSettings
+from vcap_lib.models.discriminators import DiscriminatorSettings, build_discriminator
+from vcap_lib.models.inputs import Words
+from vcap_lib.models.settings import NetworkSettings
 from vcap_lib.study.cache import Cache, Stage, default_root
 from vcap_lib.study.catalogue import SELECTORS
-from vcap_lib.study.settings import DiscriminatorSettings
 from vcap_lib.training.captioning import captioning_task, validation_cross_entropy
 from vcap_lib.training.examples import Examples
-from vcap_lib.training.loop import TrainingSettings, fit, save_weights
+from vcap_lib.training.loop import fit
 from vcap_lib.training.losses import cross_entropy
 
 _VIDEOS, _EVENTS = 16, 3
@@ -33,7 +37,7 @@ class TrainedGenerator(Stage):
     label = "(a generator trained for one epoch on ActivityNet's sentences)"
 
     def __init__(self, examples: Examples) -> None:
-        self.examples, self.settings = examples, TrainingSettings(epochs=1, learning_rate=1e-3)
+        self.examples, self.settings = examples, NetworkSettings(epochs=1, learning_rate=1e-3)
         super().__init__(Cache(default_root(Path("runs"))), [examples.vocabulary.words, self.settings])
 
     def make(self, folder: Path) -> None:
@@ -43,7 +47,7 @@ class TrainedGenerator(Stage):
             loss = validation_cross_entropy(model, examples)
             return {"validation cross-entropy": loss, "merit": -loss}
 
-        fit(model, captioning_task(model, examples, cross_entropy, 16, 1, 0, validate), self.settings, 0, folder)
+        fit(model, captioning_task(model, examples, cross_entropy, self.settings, validate), self.settings, 0, folder)
         save_weights(model.state_dict(), folder / "weights.safetensors")
 
 
@@ -59,10 +63,10 @@ def inference(data: Path) -> Measurement:
     model = thesis_generator(examples).eval()
     model.load_state_dict(trained)
     # A discriminator's work does not depend on its weights, so these are left untrained.
-    sizes = examples.stream_widths, len(examples.vocabulary), DiscriminatorSettings().width
-    judges = {kind: build_discriminator(kind, "concat", *sizes).to(examples.device).eval() for kind in weights}
+    sizes = DiscriminatorSettings(), examples.stream_widths, len(examples.vocabulary)
+    judges = {kind: build_discriminator(kind, *sizes).to(examples.device).eval() for kind in weights}
     scorers = {kind: discriminator_scorer(kind, judge) for kind, judge in judges.items()}
-    decoder = Decoder(model, "sample", settings, scorers, weights)
+    decoder = Decoder(NetworkCaptioner(model), "sample", settings, scorers, weights)
 
     def baseline() -> list[list[Words]]:
         shape = settings.samples, examples.max_words + 1
@@ -81,7 +85,8 @@ def inference(data: Path) -> Measurement:
         decoder.describe(examples, videos, lambda choice: distinct.extend(choice.candidates.words))
     ours, theirs, chosen, expected = race(lambda: decoder.describe(examples, videos), baseline, rounds=1)
     events = len(videos) * _EVENTS
-    same = sum(words == expected[at][row] for row, each in enumerate(chosen.values()) for at, words in enumerate(each))
+    pairs = ((text, expected[at][row]) for row, each in enumerate(chosen.values()) for at, text in enumerate(each))
+    same = sum(text == examples.vocabulary.decode(words) for text, words in pairs)
     details = {
         "gflops": counter.total / ours / 1e9,
         "distinct_sentences_an_event": len(distinct) / events,

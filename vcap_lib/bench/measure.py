@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from vcap_lib.models.linear import Linear
+from vcap_lib.base.kernels import fast_kernels
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,9 @@ def timed[T](work: Callable[[], T]) -> tuple[float, T]:
     return now() - started, result
 
 
+@fast_kernels()
 def race[A, B](ours: Callable[[], A], baseline: Callable[[], B], rounds: int = 3) -> tuple[float, float, A, B]:
-    """The median seconds of each, and their results. They take turns, so that a busy spell slows both."""
+    """The median seconds of each, and their results. They get the same kernels, and take turns."""
     turns = [(timed(ours), timed(baseline)) for _ in range(rounds)]
     first, second = zip(*turns, strict=True)
     return median(each[0] for each in first), median(each[0] for each in second), first[-1][1], second[-1][1]
@@ -49,20 +50,19 @@ def race[A, B](ours: Callable[[], A], baseline: Callable[[], B], rounds: int = 3
 
 @torch.inference_mode()
 def matrix_rate(device: torch.device) -> float:
-    """The best GFLOP/s of a large float32 product, by either of the routes that models take."""
-    inputs = torch.randn(2048, 2048, device=device)
-    layers = [kind(2048, 2048).to(device) for kind in (torch.nn.Linear, Linear)]
-    return 2 * 2048**3 / min(timed(lambda layer=layer: layer(inputs))[0] for layer in layers * 5) / 1e9  # type: ignore[misc]
+    """The best GFLOP/s of a large float32 product."""
+    inputs, layer = torch.randn(2048, 2048, device=device), torch.nn.Linear(2048, 2048).to(device)
+    return 2 * 2048**3 / min(timed(lambda: layer(inputs))[0] for _ in range(5)) / 1e9
 
 
 class FlopCounter(TorchDispatchMode):
-    """Adds up the operations of all matrix products. torch's own counter does not know oneDNN's."""
+    """Adds up the operations of all matrix products."""
 
     total = 0
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = operation(*args, **(kwargs or {}))
         name = operation.overloadpacket.__name__
-        if name in ("mm", "bmm", "addmm", "matmul", "linear", "_linear_pointwise"):
+        if name in ("mm", "bmm", "addmm", "matmul", "linear"):
             self.total += 2 * result.numel() * args[name == "addmm"].shape[-1]
         return result

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 
 from vcap_lib.models.discriminators import SentenceEncoder
 from vcap_lib.models.generator import Generator
-from vcap_lib.models.interface import EMPTY, Inputs, Sentences, Words
+from vcap_lib.models.inputs import EMPTY, Inputs, Sentences, Words
 from vcap_lib.models.s2vt import S2VT
 from vcap_lib.text.vocabulary import END, PAD, START, UNKNOWN
 

@@ -13,15 +13,14 @@ from vcap_lib.base.device import mixed_precision
 from vcap_lib.bench import plain
 from vcap_lib.bench.measure import FlopCounter, Measurement, race
 from vcap_lib.bench.workloads import WIDTH, paper_examples, thesis_examples
-from vcap_lib.models.fusions import PhraseAttention
-from vcap_lib.models.generator import Generator
-from vcap_lib.models.interface import Captioner
-from vcap_lib.models.s2vt import S2VT
+from vcap_lib.models.generator import Generator, GeneratorSettings
+from vcap_lib.models.network import Network
+from vcap_lib.models.s2vt import S2VT, S2vtSettings
+from vcap_lib.models.settings import TrainingSettings
 from vcap_lib.training.captioning import Tellings, teacher_forced
 from vcap_lib.training.examples import Batch, Examples
-from vcap_lib.training.loop import TrainingSettings, make_optimizer, update
+from vcap_lib.training.loop import make_optimizer, update
 from vcap_lib.training.losses import cross_entropy
-from vcap_lib.training.processes import Processes
 
 _BATCH = 16
 _GENERATOR_VIDEOS = 96
@@ -29,9 +28,8 @@ _GENERATOR_VIDEOS = 96
 
 def thesis_generator(examples: Examples) -> Generator:
     torch.manual_seed(0)
-    return Generator(examples.stream_widths, len(examples.vocabulary), WIDTH, 0.5, PhraseAttention(WIDTH)).to(
-        examples.device
-    )
+    settings = GeneratorSettings(width=WIDTH, fusion="attention")
+    return Generator(settings, examples.stream_widths, len(examples.vocabulary)).to(examples.device)
 
 
 def train_generator(data: Path) -> Measurement:
@@ -50,6 +48,7 @@ def train_generator(data: Path) -> Measurement:
     torch.nn.init.normal_(model.context_gates.weight, std=0.02)  # or the check could not see the context
 
     def baseline(model: Generator, batch: Batch) -> Tensor:
+        assert batch.previous is not None
         return plain.generator_loss(model, batch.inputs, batch.sentences, batch.previous)
 
     work = f"ActivityNet paragraphs, {len(examples.vocabulary):,} words, batches of {_BATCH} videos, generated features"
@@ -63,7 +62,7 @@ def train_s2vt(data: Path) -> Measurement:
         [paragraph for events in batch for paragraph in examples.paragraphs(events, 4, chance)] for batch in chosen
     ]
     torch.manual_seed(0)
-    model = S2VT(examples.stream_widths, len(examples.vocabulary), WIDTH, 0.5).to(examples.device)
+    model = S2VT(S2vtSettings(width=WIDTH), examples.stream_widths, len(examples.vocabulary)).to(examples.device)
 
     def baseline(model: S2VT, batch: Batch) -> Tensor:
         return plain.s2vt_loss(model, batch.inputs, batch.sentences, examples.max_words)
@@ -72,7 +71,7 @@ def train_s2vt(data: Path) -> Measurement:
     return _compare(model, examples, batches, batches, baseline, "captions/s", work)
 
 
-def _compare[M: Captioner](
+def _compare[M: Network](
     model: M,
     examples: Examples,
     our_batches: Sequence[Tellings],
@@ -97,7 +96,7 @@ def _compare[M: Captioner](
                 batch = examples.batch(paragraphs)
                 with mixed_precision(own.output.weight.device):
                     total = loss(own, batch)
-                update(own, optimizer, total / batch.sentences.mask.sum(), 0.1, Processes())
+                update(own, optimizer, total / batch.sentences.mask.sum(), 0.1)
 
         return train
 

@@ -1,6 +1,7 @@
-"""Captioning your own video, with the packaged model or one that a study trained."""
+"""The path from a video to its sentences, functions as captioners, and saved models."""
 
 from vcap_lib.captioning.formats import render
+from vcap_lib.captioning.functions import EventView, in_batches
 from vcap_lib.captioning.model import Model
 
-__all__ = ["Model", "render"]
+__all__ = ["EventView", "Model", "in_batches", "render"]

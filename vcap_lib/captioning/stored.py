@@ -1,52 +1,82 @@
 """A model's folder: all that is needed to caption a video, without the study or its cache."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import TypeAdapter
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
+from vcap_lib.base.code import checksum
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import read_json, write_json
-from vcap_lib.base.settings import Settings, validated
-from vcap_lib.decoding.paragraphs import DecodingSettings
+from vcap_lib.base.plugins import REFERENCE, code_of
+from vcap_lib.base.settings import Settings, each_text, validated
+from vcap_lib.base.weights import save_weights
+from vcap_lib.decoding.selectors import SelectorSettings
+from vcap_lib.decoding.turns import DecodingSettings
 from vcap_lib.features.streams import StreamSettings
-from vcap_lib.models.discriminators import Head
+from vcap_lib.models.catalogue import NETWORKS, network_of_fusion
+from vcap_lib.models.discriminators import DiscriminatorSettings
 from vcap_lib.retrieval.neighbours import RetrievalSettings
-from vcap_lib.training.loop import save_weights
 
-FORMAT = 1
-DESCRIPTION, WEIGHTS, FREQUENCIES, BANKS = "model.json", "weights.safetensors", "frequencies.h5", "model-banks"
+FORMAT = 2
+DESCRIPTION, WEIGHTS, FREQUENCIES = "model.json", "weights.safetensors", "frequencies.h5"
+BANKS, CODE = "model-banks", "model-code"
 
 type Tensors = dict[str, dict[str, Tensor]]
 """By part, and then by name. The parts are "captioner", each discriminator, "means" and "scales"."""
 
 
 class Description(Settings):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     about: str
     made_by: str
     streams: dict[str, StreamSettings]
+    read: list[str]  # the streams that the captioner reads; another may serve retrieval
     steps: int
     from_text: bool
-    fusion: str | None
-    width: int
+    captioner: str
+    options: dict[str, Any]
     max_words: int
-    discriminator_width: int
-    head: Head
-    search: Literal["greedy", "beam", "sample"]
-    weights: dict[str, float]
-    borrow: int
+    discriminators: DiscriminatorSettings
+    selector: SelectorSettings
     decoding: DecodingSettings
     seed: int
     retrieval: RetrievalSettings | None
-    k_aux: int | None  # None where the model reads no phrases
+    k_aux: int | None  # None where no network reads retrieved text
     word_vectors: str | None
     words: list[str]
+
+
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    captioner, options = network_of_fusion(stored.pop("fusion"))
+    options |= {"width": stored.pop("width"), "max_words": stored["max_words"]}
+    moved = {
+        "discriminators": {"width": stored.pop("discriminator_width"), "head": stored.pop("head")},
+        "selector": {key: stored.pop(key) for key in ("search", "weights", "borrow")},
+        "read": NETWORKS[captioner].Settings().streams_read(list(stored["streams"])),
+    }
+    return stored | moved | {"format": FORMAT, "captioner": captioner, "options": options}
+
+
+def _with_parts(content: dict[str, Any], rename: Callable[[str], str]) -> dict[str, Any]:
+    """Rename whatever may name a user's own part."""
+    return content | {key: each_text(content[key], rename) for key in ("captioner", "options", "selector")}
+
+
+def _carry(name: str, folder: Path) -> str:
+    """Write the code of a user's part into the model's folder, and return its name there."""
+    if not (code := code_of(name)):
+        return name
+    home = Path(CODE, checksum(b"".join(code.values()))[:8])
+    for path, source in code.items():
+        (folder / home / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / home / path).write_bytes(source)
+    return f"{(home / next(iter(code))).as_posix()}:{name.rpartition(':')[2]}"
 
 
 def write_model(folder: Path, description: Description, tensors: Tensors, files: Mapping[str, Path]) -> None:
@@ -54,6 +84,7 @@ def write_model(folder: Path, description: Description, tensors: Tensors, files:
     scratch = folder.with_name(f".{folder.name}.unfinished")
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
+    content = _with_parts(description.model_dump(), lambda name: _carry(name, scratch))
     for name, file in files.items():
         (scratch / name).parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -62,10 +93,11 @@ def write_model(folder: Path, description: Description, tensors: Tensors, files:
             shutil.copyfile(file, scratch / name)
     flat = {f"{part}/{name}": tensor for part, named in tensors.items() for name, tensor in named.items()}
     save_weights(flat, scratch / WEIGHTS)
-    write_json(scratch / DESCRIPTION, description.model_dump(), indent=None)
+    write_json(scratch / DESCRIPTION, content, indent=None)
     # Only the model's own files are replaced: its folder may also hold a user's notes.
     (folder / DESCRIPTION).unlink(missing_ok=True)
-    shutil.rmtree(folder / BANKS, ignore_errors=True)
+    for name in (BANKS, CODE):
+        shutil.rmtree(folder / name, ignore_errors=True)
     folder.mkdir(exist_ok=True)
     for entry in sorted(scratch.iterdir(), key=lambda entry: entry.name == DESCRIPTION):
         entry.replace(folder / entry.name)
@@ -82,7 +114,16 @@ def read_model(folder: Path) -> tuple[Description, Tensors]:
     content = read_json(folder / DESCRIPTION)
     if isinstance(content, dict) and isinstance(content.get("format"), int) and content["format"] > FORMAT:
         raise InputError(f"{folder}: the model has format {content['format']}, which needs a later vcap")
-    description = validated(TypeAdapter(Description), content, str(folder / DESCRIPTION))
+    if isinstance(content, dict) and content.get("format") == 1:
+        try:
+            content = _from_format_1(content)
+        except KeyError as missing:
+            raise InputError(f"{folder / DESCRIPTION}: {missing} is missing") from None
+    content = validated(TypeAdapter(Description), content, str(folder / DESCRIPTION)).model_dump()
+    home = folder.resolve()
+    description = Description(
+        **_with_parts(content, lambda text: str(home / text) if REFERENCE.fullmatch(text) else text)
+    )
     try:
         flat = load_file(folder / WEIGHTS)
     except SafetensorError as error:

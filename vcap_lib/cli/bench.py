@@ -24,6 +24,7 @@ def bench(
     import torch
 
     from vcap_lib.base.device import best_device, keep_freed_memory
+    from vcap_lib.base.kernels import fast_kernels
     from vcap_lib.bench import extraction, inference, retrieval, training
     from vcap_lib.bench.measure import Measurement, matrix_rate
 
@@ -39,9 +40,13 @@ def bench(
         if name not in benchmarks:
             raise unknown("benchmark", name, benchmarks)
     keep_freed_memory()  # as in a study; the baselines gain from it too
-    device, threads, rate = best_device(), torch.get_num_threads(), matrix_rate(best_device())
-    machine = {"device": str(device), "threads": threads, "matrix_gflops": rate}
-    say(f"{device}, {threads} threads; a large matrix product runs at {rate:.0f} GFLOP/s")
+    device, threads, usual = best_device(), torch.get_num_threads(), matrix_rate(best_device())
+    with fast_kernels():
+        rate = matrix_rate(device)
+    machine = {"device": str(device), "threads": threads, "matrix_gflops": rate, "default_matrix_gflops": usual}
+    say(
+        f"{device}, {threads} threads; a large matrix product runs at {rate:.0f} GFLOP/s, and by default at {usual:.0f}"
+    )
     report = {}
     for name in dict.fromkeys(names or benchmarks):
         say(f"timing {name}")

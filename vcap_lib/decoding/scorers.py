@@ -12,13 +12,13 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.plugins import look_up
 from vcap_lib.decoding.selectors import Choice, Scorer
 from vcap_lib.features.backbones import load_backbone
-from vcap_lib.models.interface import Words
+from vcap_lib.models.discriminators import DISCRIMINATORS
+from vcap_lib.models.inputs import Words
 from vcap_lib.retrieval.neighbours import Pool
 from vcap_lib.text.cider import Cider
-from vcap_lib.text.vocabulary import UNKNOWN, Vocabulary
+from vcap_lib.text.vocabulary import UNKNOWN, Vocabulary, split_words
 
-DISCRIMINATORS = ("visual", "language", "pairwise", "similarity")
-SCORERS = (*DISCRIMINATORS, "consensus", "agreement", "likelihood", "repeat", "siglip")
+SCORERS = (*DISCRIMINATORS, "consensus", "agreement", "likelihood", "repeat", "siglip", "random")
 
 _REMEMBERED_SENTENCES = 10  # in a long video, every common phrase has been said at some time
 _REPEATED_GRAM = 3
@@ -33,11 +33,13 @@ def likelihood(choice: Choice) -> Tensor:
 def repeat(choice: Choice) -> list[float]:
     """Minus the share of a candidate's word triples that it or the last sentences have used already."""
 
-    def triples(words: Words) -> list[Words]:
+    def triples(sentence: str) -> list[tuple[str, ...]]:
+        words = tuple(split_words(sentence))
         return [words[at : at + _REPEATED_GRAM] for at in range(max(1, len(words) - _REPEATED_GRAM + 1))]
 
-    said = [{gram for words in each[-_REMEMBERED_SENTENCES:] for gram in triples(words)} for each in choice.earlier]
-    pairs = zip(map(triples, choice.candidates.words), choice.candidates.event.tolist(), strict=True)
+    remembered = [each[-_REMEMBERED_SENTENCES:] for each in choice.earlier_sentences]
+    said = [{gram for sentence in each for gram in triples(sentence)} for each in remembered]
+    pairs = zip(map(triples, choice.sentences), choice.candidates.event.tolist(), strict=True)
     return [len(set(grams) - said[event]) / len(grams) - 1 for grams, event in pairs]
 
 
@@ -46,7 +48,21 @@ def _by_event(choice: Choice) -> Iterator[tuple[int, np.ndarray, list[str]]]:
     events = choice.candidates.event.cpu().numpy()
     for event in range(len(choice.earlier)):
         rows = np.flatnonzero(events == event)
-        yield event, rows, [choice.vocabulary.decode(choice.candidates.words[row]) for row in rows]
+        yield event, rows, [choice.sentences[row] for row in rows]
+
+
+def random_scorer(seed: int) -> Scorer:
+    """The winner is one of the samples, drawn at random."""
+
+    def score(choice: Choice) -> list[float]:
+        counts = choice.candidates.count.cpu().numpy()
+        scores = np.zeros(len(counts))
+        for event, rows, _ in _by_event(choice):
+            draws = np.random.default_rng([seed, choice.numbers[event]]).random(len(rows))
+            scores[rows] = draws ** (1 / np.maximum(counts[rows], 1e-9))  # as the largest of so many draws is spread
+        return scores.tolist()
+
+    return score
 
 
 def consensus_scorer(cider: Cider) -> Scorer:
@@ -84,9 +100,7 @@ def siglip_scorer(stream: str, embed: Callable[[Sequence[str]], np.ndarray]) -> 
     def score(choice: Choice) -> list[float]:
         seen, candidates = choice.inputs.streams[stream], choice.candidates
         frames = (seen.steps * seen.mask[..., None]).sum(1)[choice.inputs.event[candidates.event]]
-        sentences, rows = np.unique(
-            [choice.vocabulary.decode(words) for words in candidates.words], return_inverse=True
-        )
+        sentences, rows = np.unique(choice.sentences, return_inverse=True)
         return (unit_length(embed(sentences.tolist()))[rows] * unit_length(frames.cpu().numpy())).sum(1).tolist()
 
     return score
@@ -121,6 +135,7 @@ class Judges:
     cider: Cider | None = None
     pools: Callable[[int], Pool] | None = None  # by an event's number
     backbones: Mapping[str, str | None] = field(default_factory=dict)  # by stream
+    seed: int = 0
 
     def scorer(self, name: str) -> Scorer:
         if name in self.discriminators:
@@ -134,7 +149,7 @@ class Judges:
             if backbone is None:
                 raise InputError(f"the scorer siglip needs the stream '{stream}' to name its SigLIP backbone")
             return siglip_scorer(stream, load_backbone(backbone, None).embed_texts)
-        return look_up("scorer", name, {"likelihood": likelihood, "repeat": repeat})
+        return look_up("scorer", name, {"likelihood": likelihood, "repeat": repeat, "random": random_scorer(self.seed)})
 
     def lender(self, count: int, vocabulary: Vocabulary, max_words: int) -> Callable[[int], list[Words]] | None:
         """For each event, the `count` retrieved captions that agree best with the rest, of those the model can say."""

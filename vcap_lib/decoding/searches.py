@@ -1,15 +1,14 @@
-"""Greedy search, beam search and sampling, for any captioner."""
+"""Candidates, and beam search for any word-by-word network."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from vcap_lib.models.interface import Captioner, Sentences, State, Words, gather
+from vcap_lib.models.inputs import Sentences, State, Words, gather
+from vcap_lib.models.network import Network
 from vcap_lib.text.vocabulary import END, PAD, START, UNKNOWN
-
-_BLOCK = 64
 
 
 @dataclass(frozen=True)
@@ -21,9 +20,10 @@ class Candidates:
     count: Tensor  # how many samples came out as this sentence
     log_probability: Tensor  # at temperature 1, the end token included
     hidden: Tensor  # the last hidden state, which is the next event's context
+    sentences: Sequence[str] = ()  # as written, where `words` cannot spell them
 
 
-def next_word_scores(model: Captioner, hidden: Tensor, position: int, max_words: int) -> Tensor:
+def next_word_scores(model: Network, hidden: Tensor, position: int, max_words: int) -> Tensor:
     """Log-probabilities (rows, vocabulary). No sentence is empty, too long, or holds the unknown token."""
     logits = model.output(hidden).float()
     logits[:, [PAD, START, UNKNOWN] + ([END] if position == 0 else [])] = -torch.inf
@@ -33,61 +33,9 @@ def next_word_scores(model: Captioner, hidden: Tensor, position: int, max_words:
     return scores
 
 
-def sample(model: Captioner, state: State, draws: Tensor, temperature: float) -> Candidates:
-    """One sample for each row of `draws` (events, samples, max_words + 1), which holds uniform random numbers.
-
-    Samples that have agreed so far share one decoder row. Each still picks its words with its own
-    numbers, so the result is that of decoding every sample alone. Temperature 0 is greedy.
-    """
-    events, samples, steps = draws.shape
-    draws = draws.flatten(0, 1)
-    event = torch.arange(events, device=draws.device)
-    row_of_sample = event.repeat_interleave(samples)
-    prefixes = torch.full((events, 1), START, device=draws.device)
-    totals = torch.zeros(events, device=draws.device)
-    finished = []
-    for position in range(steps):
-        state = model.step(prefixes[:, -1], state)
-        scores = next_word_scores(model, state["hidden"], position, steps - 1)
-        if temperature == 0:
-            picked = scores.argmax(-1)[row_of_sample]
-        else:
-            picked = _pick((scores / temperature).softmax(-1), row_of_sample, draws[:, position])
-        branches, row_of_sample, counts = (row_of_sample * scores.shape[1] + picked).unique(
-            return_inverse=True, return_counts=True
-        )
-        parent, word = branches // scores.shape[1], branches % scores.shape[1]
-        totals, event, ended = totals[parent] + scores[parent, word], event[parent], word == END
-        done = parent[ended]
-        finished.append((prefixes[done], event[ended], counts[ended], totals[ended], state["hidden"][done]))
-        if ended.all():
-            break
-        going, still_sampling = ~ended, ~ended[row_of_sample]
-        draws, row_of_sample = draws[still_sampling], (going.cumsum(0) - 1)[row_of_sample[still_sampling]]
-        prefixes = torch.cat([prefixes[parent], word[:, None]], 1)[going]
-        totals, event, state = totals[going], event[going], gather(state, parent[going])
-    return _collect(finished)
-
-
-def _pick(probabilities: Tensor, rows: Tensor, draws: Tensor) -> Tensor:
-    """Invert each row's cumulative distribution: first over blocks of words, then within the block."""
-    blocks = nn.functional.pad(probabilities, (0, -probabilities.shape[1] % _BLOCK)).unflatten(1, (-1, _BLOCK))
-    ends = nn.functional.pad(blocks.sum(-1).double().cumsum(-1), (1, 0))[rows]  # (samples, blocks + 1)
-    target = draws.double()[:, None] * ends[:, -1:]
-    block = torch.searchsorted(ends, target, right=True) - 1
-    low, high = ends.gather(1, block), ends.gather(1, block + 1)
-    within = blocks[rows, block[:, 0]].double().cumsum(-1)
-    share = ((target - low) / (high - low)).clamp(max=1 - 1e-12)
-    return (block * _BLOCK + torch.searchsorted(within, share * within[:, -1:], right=True))[:, 0]
-
-
-def greedy(model: Captioner, state: State, max_words: int) -> Candidates:
-    return sample(model, state, state["hidden"].new_zeros(len(state["hidden"]), 1, max_words + 1), 0)
-
-
-def beam(model: Captioner, state: State, size: int, max_words: int) -> Candidates:
+def beam(model: Network, state: State, size: int, max_words: int) -> Candidates:
     """The sentences that finish in a beam of `size`. A finished sentence leaves its place to the others."""
-    events, device = len(state["hidden"]), state["hidden"].device
+    events, device = len(rows := next(iter(state.values()))), rows.device
     event = torch.arange(events, device=device)
     place = torch.zeros_like(event)
     prefixes = torch.full((events, 1), START, device=device)
@@ -115,10 +63,10 @@ def beam(model: Captioner, state: State, size: int, max_words: int) -> Candidate
             break
         prefixes = torch.cat([prefixes[parent], word[:, None]], 1)[going]
         totals, event, place, state = totals[going], event[going], place[going], gather(state, parent[going])
-    return _collect(finished)
+    return collect(finished)
 
 
-def with_sentences(found: Candidates, model: Captioner, state: State, given: Sequence[Sequence[Words]]) -> Candidates:
+def with_sentences(found: Candidates, model: Network, state: State, given: Sequence[Sequence[Words]]) -> Candidates:
     """`found` and each event's `given` sentences. The model reads them, so they too have a probability and a state."""
     known = set(zip(found.event.tolist(), found.words, strict=True))
     new = [(event, words) for event, each in enumerate(given) for words in each if (event, words) not in known]
@@ -126,7 +74,7 @@ def with_sentences(found: Candidates, model: Captioner, state: State, given: Seq
         return found
     event, sentences = found.event.new_tensor([event for event, _ in new]), [words for _, words in new]
     padded, state = Sentences.of(sentences, event.device), gather(state, event)
-    totals, hidden = torch.zeros(len(new), device=event.device), state["hidden"]
+    totals, hidden = torch.zeros(len(new), device=event.device), found.hidden[:1]
     for position, (read, written) in enumerate(zip(padded.shifted.T, padded.words.T, strict=True)):
         state = model.step(read, state)
         scores = next_word_scores(model, state["hidden"], position, padded.words.shape[1])
@@ -134,10 +82,12 @@ def with_sentences(found: Candidates, model: Captioner, state: State, given: Seq
         hidden = state["hidden"].where(written[:, None] == END, hidden)
     old = found.event, found.count, found.log_probability, found.hidden
     columns = zip(old, (event, torch.zeros_like(event), totals, hidden), strict=True)
-    return Candidates(found.words + sentences, *map(torch.cat, columns))
+    event, count, totals, hidden = map(torch.cat, columns)
+    return Candidates(found.words + sentences, event, count, totals, hidden)
 
 
-def _collect(finished: list[tuple[Tensor, Tensor, Tensor, Tensor, Tensor]]) -> Candidates:
+def collect(finished: list[tuple[Tensor, Tensor, Tensor, Tensor, Tensor]]) -> Candidates:
     prefixes, *columns = zip(*finished, strict=True)
     words = [tuple(row[1:]) for group in prefixes for row in group.tolist()]
-    return Candidates(words, *(torch.cat(column) for column in columns))
+    event, count, totals, hidden = map(torch.cat, columns)
+    return Candidates(words, event, count, totals, hidden)

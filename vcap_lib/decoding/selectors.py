@@ -2,13 +2,34 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
+from vcap_lib.base.settings import Settings
 from vcap_lib.decoding.searches import Candidates
-from vcap_lib.models.interface import Inputs, Words
+from vcap_lib.models.inputs import Inputs, Words
 from vcap_lib.text.vocabulary import Vocabulary
+
+type Search = Literal["greedy", "beam", "sample"]
+
+
+class SelectorSettings(Settings):
+    search: Search = "sample"
+    weights: dict[str, float] = {}
+    temperature: float | None = Field(default=None, ge=0)
+    borrow: int = Field(default=0, ge=0, le=100)
+
+    @property
+    def reads_pool(self) -> bool:
+        return bool(self.borrow or self.weights.get("agreement"))
+
+    @property
+    def needs_frequencies(self) -> bool:
+        return self.reads_pool or "consensus" in self.weights
 
 
 @dataclass(frozen=True)
@@ -21,6 +42,12 @@ class Choice:
     retrieved: list[list[Words]]  # the event's retrieved captions, the closest first
     vocabulary: Vocabulary
     numbers: Sequence[int] = ()  # each event's number among all that are being described
+    earlier_sentences: Sequence[Sequence[str]] = ()  # `earlier` as text
+
+    @cached_property
+    def sentences(self) -> list[str]:
+        """The candidates as text."""
+        return list(self.candidates.sentences or map(self.vocabulary.decode, self.candidates.words))
 
 
 type Scorer = Callable[[Choice], Tensor | Sequence[float]]
@@ -40,7 +67,7 @@ def weighted_scores(choice: Choice, scorers: Mapping[str, Scorer], weights: Mapp
 def score_table(choice: Choice, scorers: Mapping[str, Scorer], weights: Mapping[str, float]) -> dict[str, list]:
     """The candidates and their scores as columns, for people to read."""
     return {
-        "sentence": [choice.vocabulary.decode(words) for words in choice.candidates.words],
+        "sentence": choice.sentences,
         "drawn": choice.candidates.count.tolist(),
         **{name: torch.as_tensor(scorers[name](choice)).tolist() for name in weights},
         "total": weighted_scores(choice, scorers, weights).tolist(),

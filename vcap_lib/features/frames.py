@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -12,6 +13,8 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.data.media import IMAGE_SUFFIXES, files_under
 from vcap_lib.data.model import Video
 from vcap_lib.features.pictures import Frame, open_picture, read_bytes
+
+MAX_PICTURES = 1000
 
 type Frames = Iterator[tuple[float, Frame]]
 
@@ -38,6 +41,10 @@ def _still(file: Path, square: bool) -> Image.Image:
 def last_time(frames: Iterable[tuple[float, Frame]]) -> float:
     """The latest time that is worth looking at."""
     return max(frame.end if frame.held else time for time, frame in frames)
+
+
+def length_of(path: Path, folder_rate: float = 1.0) -> float:
+    return max(frame.end for _, frame in timed_frames(path, folder_rate))
 
 
 def frames_by_rate(frames: Iterable[tuple[float, Frame]], rate: float) -> Frames:
@@ -82,16 +89,29 @@ def event_pictures(
     path: Path | None, video: Video, count: int, folder_rate: float, one_an_event: bool
 ) -> list[list[Image.Image]]:
     """For figures: `count` small pictures spread over each event."""
-    if path is None:
-        return [[] for _ in video.events]
-    if one_an_event:
-        chosen = [[frame] for _, frame in islice(timed_frames(path), len(video.events))]
-    else:
-        last = video.duration or last_time(timed_frames(path, folder_rate))
-        spans = [event.span(last) for event in video.events]
-        times = [[start + (at + 0.5) / count * (end - start) for at in range(count)] for start, end in spans]
-        ordered = sorted({time for row in times for time in row})
-        shown = dict(zip(ordered, frames_at(timed_frames(path, folder_rate), ordered), strict=True))
-        chosen = [[shown[time][1] for time in row] for row in times]
+    chosen = _event_frames(path, video, count, folder_rate, one_an_event) if path else []
     chosen += [[]] * (len(video.events) - len(chosen))
     return [[ImageOps.contain(picture(frame), (320, 320)) for frame in row] for row in chosen]
+
+
+def pictures_of_event(
+    path: Path, video: Video, position: int, count: int, folder_rate: float, one_an_event: bool = False
+) -> list[Image.Image]:
+    """`count` pictures spread over one event, at their own size."""
+    if not isinstance(count, int) or not 1 <= count <= MAX_PICTURES:
+        raise InputError(f"{count} pictures of an event are asked for, where 1 to {MAX_PICTURES:,} are allowed")
+    if one_an_event and path.is_dir():
+        return [picture(frame) for _, frame in islice(timed_frames(path), position, position + 1)] * count
+    alone = replace(video, events=video.events[position : position + 1])
+    return list(map(picture, _event_frames(path, alone, count, folder_rate, False)[0]))
+
+
+def _event_frames(path: Path, video: Video, count: int, folder_rate: float, one_an_event: bool) -> list[list[Frame]]:
+    if one_an_event and path.is_dir():
+        return [[frame] for _, frame in islice(timed_frames(path), len(video.events))]
+    last = video.duration or length_of(path, folder_rate)
+    spans = [event.span(last) for event in video.events]
+    times = [[start + (at + 0.5) / count * (end - start) for at in range(count)] for start, end in spans]
+    ordered = sorted({time for row in times for time in row})
+    shown = dict(zip(ordered, frames_at(timed_frames(path, folder_rate), ordered), strict=True))
+    return [[shown[time][1] for time in row] for row in times]

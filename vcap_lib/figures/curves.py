@@ -12,17 +12,19 @@ from vcap_lib.figures.style import new_figure
 
 def loss_figure(captioner: pd.DataFrame, discriminators: Mapping[str, pd.DataFrame], title: str = "") -> Figure:
     """The captioner's cross-entropy and, beside it, the training loss of each discriminator."""
-    figure = new_figure(2.5, 6.5 if discriminators else 3.6)
-    panels = figure.subplots(1, 2 if discriminators else 1, squeeze=False)[0]
-    curves = {"training": captioner["cross-entropy"], "validation": captioner["validation cross-entropy"]}
-    _draw(panels[0], curves, "Generator" if discriminators else "Captioner", "cross-entropy a word")
+    count = (not captioner.empty) + bool(discriminators)
+    figure = new_figure(2.5, 6.5 if count == 2 else 3.6)
+    panels = figure.subplots(1, max(count, 1), squeeze=False)[0]
+    if not captioner.empty:  # a function is not trained
+        curves = {"training": captioner["cross-entropy"], "validation": captioner["validation cross-entropy"]}
+        _draw(panels[0], curves, "Generator" if discriminators else "Captioner", "cross-entropy a word")
     if discriminators:
         losses = {kind: history["loss"] for kind, history in discriminators.items()}
-        _draw(panels[1], losses, "Discriminators", "training loss an event")
+        _draw(panels[-1], losses, "Discriminators", "training loss an event")
         # These curves fill the panel, so the legend gets room of its own above them.
-        low, high = panels[1].get_ylim()
-        panels[1].set_ylim(low, high + 0.25 * (high - low))
-        panels[1].legend(loc="upper right", ncols=2, columnspacing=1)
+        low, high = panels[-1].get_ylim()
+        panels[-1].set_ylim(low, high + 0.25 * (high - low))
+        panels[-1].legend(loc="upper right", ncols=2, columnspacing=1)
     figure.suptitle(title, weight="bold")
     return figure
 

@@ -1,6 +1,9 @@
-"""Captioners, fusions and discriminators: tensors in, tensors out."""
+"""Word-by-word networks, fusions and discriminators: tensors in, tensors out."""
 
+from vcap_lib.models.attention import StreamProjection
 from vcap_lib.models.fusions import Fusion
-from vcap_lib.models.interface import EMPTY, NOUN, VERB
+from vcap_lib.models.inputs import EMPTY, NOUN, VERB, Inputs
+from vcap_lib.models.network import Network
+from vcap_lib.models.settings import NetworkSettings
 
-__all__ = ["EMPTY", "NOUN", "VERB", "Fusion"]
+__all__ = ["EMPTY", "NOUN", "VERB", "Fusion", "Inputs", "Network", "NetworkSettings", "StreamProjection"]

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from vcap_lib.models.dropout import Dropout
-from vcap_lib.models.interface import State, Stream
-from vcap_lib.models.linear import Linear
+from vcap_lib.models.inputs import State, Stream
 
 
 class Attention(nn.Module):
@@ -15,29 +14,30 @@ class Attention(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.key = Linear(width, width // 2)
-        self.query = Linear(width, width // 2, bias=False)
+        self.key = nn.Linear(width, width // 2)
+        self.query = nn.Linear(width, width // 2, bias=False)
         self.score = nn.Linear(width // 2, 1, bias=False)
 
     def forward(self, query: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         # The keys were projected once an event; only the query changes from word to word.
-        scores = (keys + self.query(query)[:, None]).tanh_() @ self.score.weight[0]  # (rows, slots)
-        weights = torch.where(mask, scores, -torch.inf).softmax(-1)
-        return (weights[..., None] * values).sum(1), weights
+        scores = (keys + self.query(query)[:, None]).tanh_() @ self.score.weight[0]  # Eq. 11: (rows, slots)
+        weights = torch.where(mask, scores, -torch.inf).softmax(-1)  # Eq. 12
+        return (weights[..., None] * values).sum(1), weights  # Eq. 13: (rows, width)
 
 
 class StreamProjection(nn.Module):
-    """Centre and scale a stream by the training events' moments, then project it to the model's width."""
+    """Centre and scale the named stream by the training events' moments, then project it to the model's width."""
 
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, stream_width: int, width: int, dropout: float) -> None:
+    def __init__(self, stream: str, stream_width: int, width: int, dropout: float) -> None:
         super().__init__()
+        self.stream = stream
         self.register_buffer("mean", torch.zeros(stream_width))
         self.register_buffer("scale", torch.ones(()))
         self.dropout = Dropout(dropout)
-        self.linear = Linear(stream_width, width)
+        self.linear = nn.Linear(stream_width, width)
 
     def forward(self, steps: Tensor) -> Tensor:
         return self.dropout(self.linear((steps - self.mean) / self.scale))
@@ -49,7 +49,7 @@ class VisualStreams(nn.Module):
     def __init__(self, stream_widths: Mapping[str, int], width: int, dropout: float) -> None:
         super().__init__()
         self.names = list(stream_widths)
-        self.projections = nn.ModuleList(StreamProjection(each, width, dropout) for each in stream_widths.values())
+        self.projections = nn.ModuleList(StreamProjection(*each, width, dropout) for each in stream_widths.items())
         self.attentions = nn.ModuleList(Attention(width) for _ in stream_widths)
 
     def encode(self, streams: Mapping[str, Stream]) -> State:

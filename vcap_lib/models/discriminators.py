@@ -1,19 +1,31 @@
 """The visual, language and pair discriminators (Eq. 16-20). Each gives the probability that a sentence is true."""
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, batched
 from typing import Literal
 
 import torch
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from vcap_lib.models.attention import VisualStreams
 from vcap_lib.models.dropout import Dropout
-from vcap_lib.models.interface import Sentences, Stream, Words, gather
-from vcap_lib.models.linear import product
+from vcap_lib.models.inputs import Sentences, Stream, Words, gather
+from vcap_lib.models.reading import last_states
+from vcap_lib.models.settings import TrainingSettings
 from vcap_lib.text.vocabulary import END, PAD
 
 type Head = Literal["concat", "interaction"]
+
+DISCRIMINATORS = ("visual", "language", "pairwise", "similarity")
+
+
+class DiscriminatorSettings(TrainingSettings):
+    width: int = Field(default=512, ge=2, le=8192)
+    dropout: float = Field(default=0.5, ge=0, lt=1)
+    head: Head = "concat"
+    negative_weight: PositiveFloat = 0.5
+    rounds: PositiveInt = 10
+    epochs: PositiveInt = 10
 
 
 class VisualDiscriminator(nn.Module):
@@ -21,7 +33,7 @@ class VisualDiscriminator(nn.Module):
 
     def __init__(self, stream_widths: Mapping[str, int], vocabulary_size: int, width: int, dropout: float) -> None:
         super().__init__()
-        self.bag = nn.EmbeddingBag(vocabulary_size, width, mode="sum", padding_idx=PAD)
+        self.bag = nn.Embedding(vocabulary_size, width, padding_idx=PAD)
         nn.init.normal_(self.bag.weight, std=0.05)
         self.streams = VisualStreams(stream_widths, width, dropout)
         self.visual = nn.ModuleList(nn.Linear(width, width) for _ in stream_widths)  # U
@@ -33,11 +45,12 @@ class VisualDiscriminator(nn.Module):
     def forward(self, sentences: Sequence[Words], streams: Mapping[str, Stream], event: Tensor) -> Tensor:
         # A word counts once, as in AdvInf. With counts, saying a fitting word twice would raise the score.
         words = Sentences.of([tuple(sorted(set(words))) for words in sentences], event.device).words
-        sentence = self.dropout(self.bag(words.masked_fill(words == END, PAD)))
+        sentence = self.dropout((self.bag(words) * (words > END)[..., None]).sum(1))  # (rows, width)
         attended = self.streams(sentence, gather(self.streams.encode(streams), event))
         layers = zip(attended, self.visual, self.textual, self.scores, strict=True)
         fits = [score(visual(seen).tanh() * textual(sentence).tanh()) for seen, visual, textual, score in layers]
-        return (self.mixture(sentence).softmax(-1) * torch.cat(fits, 1).float().sigmoid()).sum(1)
+        probabilities = torch.cat(fits, 1).float().sigmoid()  # Eq. 16: (rows, streams)
+        return (self.mixture(sentence).softmax(-1) * probabilities).sum(1)  # Eq. 17
 
 
 class SentenceEncoder(nn.Module):
@@ -46,58 +59,14 @@ class SentenceEncoder(nn.Module):
     def __init__(self, vocabulary_size: int, width: int, dropout: float) -> None:
         super().__init__()
         self.embedding = nn.Embedding(vocabulary_size, width, padding_idx=PAD)
-        # Two one-way LSTMs on padded batches use the fused CPU kernel, which packed sequences do not.
         self.forwards = nn.LSTM(width, width, batch_first=True)
         self.backwards = nn.LSTM(width, width, batch_first=True)
         self.dropout = Dropout(dropout)
 
     def forward(self, sentences: Sequence[Words]) -> Tensor:
-        """(sentences, 2 * width). Each distinct sentence is read once, among others of its length."""
-        device = self.embedding.weight.device
-        if not torch.is_grad_enabled() and device.type == "cpu":
-            ways = (self.forwards, sentences), (self.backwards, [words[::-1] for words in sentences])
-            return self.dropout(torch.cat([self._read_sharing_prefixes(*way) for way in ways], 1))
-        distinct = sorted(dict.fromkeys(sentences), key=len)
-        encoded = []
-        for group in batched(distinct, 64 if device.type == "cpu" else 4096):
-            ends = torch.arange(len(group), device=device), torch.tensor([len(words) for words in group], device=device)
-            both_ways = torch.stack([Sentences.of(each, device).words for each in (group, [w[::-1] for w in group])])
-            encoded.append((both_ways, ends))
-        # One look-up for all groups, since each would bring a gradient the size of the whole table.
-        vectors = self.embedding(torch.cat([words.flatten() for words, _ in encoded]))
-        states = []
-        for (words, ends), flat in zip(encoded, vectors.split([words.numel() for words, _ in encoded]), strict=True):
-            ahead, reverse = flat.view(*words.shape, -1)
-            states.append(torch.cat([self.forwards(ahead)[0][ends], self.backwards(reverse)[0][ends]], 1))
-        rows = {words: row for row, words in enumerate(distinct)}
-        # Plain indexing would add up a repeated row's gradients in whatever order the threads come.
-        wanted = torch.tensor([rows[words] for words in sentences], device=device)
-        return self.dropout(torch.cat(states).index_select(0, wanted))
-
-    def _read_sharing_prefixes(self, lstm: nn.LSTM, sentences: Sequence[Words]) -> Tensor:
-        """An event's samples begin and end alike, so each prefix is read once, and each word projected once."""
-        levels: list[dict[tuple[int, int], int]] = [{} for _ in range(1 + max(map(len, sentences)))]
-        ends = []
-        for words in sentences:
-            node = 0
-            for level, word in zip(levels, (*words, END), strict=False):
-                node = level.setdefault((node, word), len(level))
-            ends.append((len(words), node))
-        sizes = [len(level) for level in levels]
-        parents, words_read = torch.tensor([edge for level in levels for edge in level]).T
-        distinct, of_node = words_read.unique(return_inverse=True)
-        from_word, recurrent, *biases = lstm.parameters()
-        drives = product(self.embedding(distinct), from_word, biases[0] + biases[1])
-        hidden = cell = drives.new_zeros(1, lstm.hidden_size)
-        states = []
-        for parent, drive in zip(parents.split(sizes), of_node.split(sizes), strict=True):
-            going_on, branch = parent.unique(return_inverse=True)
-            write, keep, candidate, show = (drives[drive] + product(hidden[going_on], recurrent)[branch]).chunk(4, 1)
-            cell = keep.sigmoid() * cell[parent] + write.sigmoid() * candidate.tanh()
-            hidden = show.sigmoid() * cell.tanh()
-            states.append(hidden)
-        starts = list(accumulate(sizes, initial=0))
-        return torch.cat(states)[[starts[depth] + node for depth, node in ends]]
+        ahead = last_states(self.forwards, self.embedding, sentences)
+        behind = last_states(self.backwards, self.embedding, [words[::-1] for words in sentences])
+        return self.dropout(torch.cat([ahead, behind], 1))  # (sentences, 2 * width)
 
 
 class LanguageDiscriminator(nn.Module):
@@ -132,3 +101,12 @@ class PairDiscriminator(nn.Module):
         if self.head == "interaction":
             features += [other * sentence, (other - sentence).abs()]
         return self.score(self.dropout(torch.cat(features, 1)))[:, 0].float().sigmoid()
+
+
+def build_discriminator(
+    kind: str, settings: DiscriminatorSettings, stream_widths: Mapping[str, int], words: int
+) -> nn.Module:
+    sizes = words, settings.width, settings.dropout
+    if kind == "visual":
+        return VisualDiscriminator(stream_widths, *sizes)
+    return LanguageDiscriminator(*sizes) if kind == "language" else PairDiscriminator(*sizes, settings.head)

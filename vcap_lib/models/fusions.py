@@ -4,8 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from vcap_lib.models.attention import Attention
-from vcap_lib.models.interface import EMPTY, NOUN, VERB, State
-from vcap_lib.models.linear import Linear
+from vcap_lib.models.inputs import EMPTY, NOUN, VERB, State
 
 
 class Fusion(nn.Module):
@@ -76,7 +75,7 @@ class AvgPoolLinearConcat(AvgPoolConcat):
     def __init__(self, width: int) -> None:
         super().__init__(width)
         self.output_width = 2 * width
-        self.linear = Linear(2 * width, width)
+        self.linear = nn.Linear(2 * width, width)
 
     def prepare(self, phrases: Tensor, kinds: Tensor) -> State:
         return {"phrases": self.linear(super().prepare(phrases, kinds)["phrases"])}
@@ -88,7 +87,7 @@ class PhraseAttention(Fusion):
     def __init__(self, width: int) -> None:
         super().__init__(width)
         self.attention = Attention(width)
-        self.combine = Linear(2 * width, width)
+        self.combine = nn.Linear(2 * width, width)
 
     def prepare(self, phrases: Tensor, kinds: Tensor) -> State:
         filled = (kinds != EMPTY).sum(1, keepdim=True)
@@ -99,7 +98,7 @@ class PhraseAttention(Fusion):
         attended, weights = self.attention(
             state["hidden"], state["phrase_keys"], state["phrases"], state["phrase_mask"]
         )
-        return self.combine(torch.cat([word, attended], 1)), weights
+        return self.combine(torch.cat([word, attended], 1)), weights  # Eq. 14
 
 
 FUSIONS = {

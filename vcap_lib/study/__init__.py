@@ -1,7 +1,8 @@
 """Studies: their stages, the cache, and the notebook runner."""
 
+from vcap_lib.study.caption_bank import CaptionBank, Retrieved
 from vcap_lib.study.chapter import Chapter
 from vcap_lib.study.study import Study
 from vcap_lib.study.unit import Unit
 
-__all__ = ["Chapter", "Study", "Unit"]
+__all__ = ["CaptionBank", "Chapter", "Retrieved", "Study", "Unit"]

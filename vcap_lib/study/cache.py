@@ -20,13 +20,19 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from vcap_lib import __version__
-from vcap_lib.base.errors import InputError
+from vcap_lib.base.code import checksum, imported, meaning
+from vcap_lib.base.errors import InputError, some
 from vcap_lib.base.files import read_json, write_json
-from vcap_lib.base.plugins import REFERENCE
+from vcap_lib.base.plugins import REFERENCE, code_of
 from vcap_lib.base.progress import progress, say
+from vcap_lib.base.settings import each_text
+from vcap_lib.study.integrity import damaged_files, description, opens, remove_part
+from vcap_lib.study.notes import Notes
+from vcap_lib.study.staleness import EARLIER_RELEASE, UNRECORDED, Code, changed_files, oldest, running_code
 from vcap_lib.training.processes import Processes
 
 MANIFEST = "manifest.json"
+_BEGUN_BY = ".code.json"
 
 
 class WaitingForShards(Exception):
@@ -38,9 +44,28 @@ class Cache:
     root: Path
     shard: tuple[int, int] = (0, 1)  # this process's number from 0, and how many there are
     processes: Processes = field(default_factory=Processes)
-    announce: bool = False
     seconds: dict[str, float] = field(default_factory=dict)  # of each stage made here, by its name and key
     announced: set[str] = field(default_factory=set)
+
+    @cached_property
+    def notes(self) -> Notes:
+        return Notes(self.root)
+
+    def plain(self, value: Any) -> Any:
+        """Settings as JSON, in which a user's file is known by its code. So an edit reruns what it touches."""
+        return each_text(_plain(value), self._known_by_code)
+
+    def _known_by_code(self, text: str) -> str:
+        reference = REFERENCE.fullmatch(text)
+        if not reference or not Path(reference["file"]).is_file():
+            return text
+        # Keys have always held a checksum of the bytes. Every file of one meaning takes that of the first one seen.
+        sources = list(code_of(text).values())
+        note = f"code-{digest(list(map(meaning, sources)))}"
+        if not (name := self.notes.read(note)):
+            name = checksum(b"".join(sources))
+            self.notes.once_in_use(note, lambda: self.notes.write(note, name))
+        return f"{name}:{reference['name']}"
 
 
 def default_root(runs: Path) -> Path:
@@ -69,9 +94,6 @@ def _plain(value: Any) -> Any:
         return {_plain(key): _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
-    if isinstance(value, str) and (reference := REFERENCE.fullmatch(value)) and Path(reference["file"]).is_file():
-        # A user's own component is known by its code, so an edit reruns what it touches.
-        return f"{hashlib.sha256(Path(reference['file']).read_bytes()).hexdigest()[:16]}:{reference['name']}"
     return value
 
 
@@ -80,13 +102,16 @@ class Stage:
     version: ClassVar[int] = 1
     collective: ClassVar[bool] = False  # whether all processes of torchrun make it together
     label = ""
+    on_request: Sequence["Stage"] = ()  # inputs that are made only if they are read
 
     def __init__(self, cache: Cache, depends_on: Any, *inputs: "Stage | None") -> None:
         self.cache = cache
         self.inputs = [stage for stage in inputs if stage is not None]
-        self.depends_on = _plain(depends_on)
-        self.key: str = digest([self.name, self.version, self.depends_on, [stage.key for stage in self.inputs]])
+        self.depends_on = cache.plain(depends_on)
+        keys = [stage.key for stage in (*self.inputs, *self.on_request)]
+        self.key: str = digest([self.name, self.version, self.depends_on, keys])
         self._folder = cache.root / self.name / self.key
+        self._given, self._is_ready = depends_on, False
 
     def __str__(self) -> str:
         return f"{self.name} {self.label}".strip()
@@ -95,15 +120,38 @@ class Stage:
         """Write the stage's files. Its inputs are finished by now."""
         raise NotImplementedError
 
-    @cached_property
+    def foresee(self) -> None:
+        """Refuse now what would otherwise fail after hours of work on the inputs."""
+
+    def modules(self) -> list[str]:
+        """The code that makes it, with whatever that imports."""
+        modules = [type(self).__module__]
+
+        def note(text: str) -> str:
+            modules.extend(name for source in code_of(text).values() for name in imported(source))
+            return text
+
+        each_text(_plain(self._given), note)
+        return modules
+
+    @property
     def folder(self) -> Path:
         """The finished stage. It is made first, with whatever it needs, unless the cache has it."""
-        if self.is_finished():
-            self._announce_other_code()
-            return self._folder
+        if not self._is_ready:
+            if not self.is_finished():
+                self._build()
+            self._is_ready = True
+        for line in self.staleness():
+            if line not in self.cache.announced:
+                self.cache.announced.add(line)
+                say(line)
+        return self._folder
+
+    def _build(self) -> None:
+        self.foresee()
         build(self.inputs)
         started = time.monotonic()
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self._begin()
         self._make_parts()
         processes = self.cache.processes if self.collective else Processes()
         lock: AbstractContextManager[Any] = self._lock() if processes.rank == 0 else nullcontext()
@@ -116,7 +164,19 @@ class Stage:
                 if processes.rank == 0:
                     self._finish(time.monotonic() - started)
             processes.add(0)
-        return self._folder
+
+    def _begin(self) -> None:
+        """Note the code, which may be another by the time that the stage is resumed."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self.cache.notes.catch_up()
+        resumed = any(file.name.startswith(("part-", "checkpoint.")) for file in self._folder.iterdir())
+        code = oldest([running_code(self.modules()), self._begun_by() if resumed else {}])
+        (self._folder / _BEGUN_BY).write_text(json.dumps(code))
+
+    def _begun_by(self) -> Code:
+        with suppress(InputError):
+            return read_json(self._folder / _BEGUN_BY)
+        return {}
 
     def _make_parts(self) -> None:
         """Only a `PartedStage` has any."""
@@ -125,38 +185,36 @@ class Stage:
         return FileLock(self.cache.root / "locks" / f"{self.key}{part}.lock")
 
     def _manifest(self) -> dict[str, Any] | None:
-        try:
-            return read_json(self._folder / MANIFEST)
-        except InputError:
-            return None
+        with suppress(InputError):
+            if isinstance(manifest := read_json(self._folder / MANIFEST), dict) and "files" in manifest:
+                return manifest
+        return None
 
     def is_finished(self) -> bool:
         if (manifest := self._manifest()) is None:
             return False
-        sizes = self._sizes()
-        damaged = [self._folder / name for name, size in manifest["files"].items() if sizes.get(name) != size]
-        if damaged:
-            say(f"{damaged[0]} is missing or cut short, so {self} has to be made again")
+        if damaged := damaged_files(self._folder, manifest):
+            say(f"{damaged[0]} is missing or damaged, so {self} has to be made again")
+            (self._folder / _BEGUN_BY).write_text(json.dumps(self._code()))  # of the parts that are left
             (self._folder / MANIFEST).unlink(missing_ok=True)
         for file in damaged:
-            for sibling in file.parent.glob(f"{file.stem}.*"):  # the files of one part stand or fall together
-                sibling.unlink(missing_ok=True)
+            remove_part(file)
         return not damaged
-
-    def _sizes(self) -> dict[str, int]:
-        files = (file for file in self._folder.rglob("[!.]*") if file.is_file() and file.name != MANIFEST)
-        return {file.relative_to(self._folder).as_posix(): file.stat().st_size for file in files}
 
     def _finish(self, seconds: float) -> None:
         scraps = [*self._folder.glob(".*"), *self._folder.glob("checkpoint.*")]
+        files = (file for file in self._folder.rglob("[!.]*") if file.is_file() and file.name != MANIFEST)
+        own = [running_code(self.modules()), self._begun_by()]
         manifest = {
             "format": self.version,
             "stage": self.name,
+            "label": self.label,
             "made_by": code_version(),
             "seconds": round(seconds, 2),
             "depends_on": self.depends_on,
             "inputs": [f"{stage.name}/{stage.key}" for stage in self.inputs],
-            "files": {name: size for name, size in self._sizes().items() if self._folder / name not in scraps},
+            **description(self._folder, (file for file in files if file not in scraps)),
+            "code": oldest([*own, *(stage._code() for stage in (*self.inputs, *self.on_request))]),
         }
         write_json(self._folder / MANIFEST, manifest)
         for file in scraps:
@@ -166,13 +224,31 @@ class Stage:
     def seconds(self) -> float:
         return float(read_json(self.folder / MANIFEST)["seconds"])
 
-    def _announce_other_code(self) -> None:
-        made_by = (self._manifest() or {}).get("made_by")
-        if self.cache.announce and made_by != code_version() and self.name not in self.cache.announced:
-            self.cache.announced.add(self.name)
-            say(f"reusing {self.name} made by vcap {made_by}; `--force {self.name}` makes it again")
+    def _code(self) -> Code:
+        """What made this stage and all before it."""
+        return manifest.get("code", UNRECORDED) if (manifest := self._manifest()) else {}
+
+    def stale_stages(self) -> dict["Stage", set[str]]:
+        """Where code that has changed since first went into this stage's result, with the files."""
+        if not (wanted := changed_files(self._code())):
+            return {}
+        stages = upstream([self], also_on_request=True)
+        changed = {stage.key: changed_files(stage._code()) & wanted for stage in stages}
+        earlier = {stage: [changed[each.key] for each in (*stage.inputs, *stage.on_request)] for stage in stages}
+        return {stage: new for stage in stages if (new := changed[stage.key].difference(*earlier[stage]))}
+
+    def staleness(self) -> list[str]:
+        def cause(files: set[str]) -> str:
+            return EARLIER_RELEASE if EARLIER_RELEASE in files else f"other code ({some(sorted(files), 3)})"
+
+        return [
+            f"stale: {stage} was made by {cause(files)}, and so were the results that follow from it. To make them "
+            f'again, add `--force {stage.name}` to `vcap run`, or restart Python and call `unit.forget("{stage.name}")`'
+            for stage, files in self.stale_stages().items()
+        ]
 
     def forget(self) -> None:
+        self._is_ready = False
         if self._folder.exists():
             with self._lock():
                 (self._folder / MANIFEST).unlink(missing_ok=True)
@@ -193,6 +269,10 @@ class PartedStage(Stage):
         """Nothing is left to do once the parts are there."""
 
     def _make_parts(self) -> None:
+        for file in self._folder.glob("part-*"):
+            if not opens(file):
+                say(f"{file} is damaged, and is made again")
+                remove_part(file)
         parts = self.parts()
         paths = [self._folder / f"part-{number:05d}{self.suffix}" for number in range(len(parts))]
         first, shards = self.cache.shard if self.sharded else (0, 1)
@@ -221,7 +301,9 @@ def build(stages: Iterable[Stage]) -> None:
         raise waiting
 
 
-def upstream(stages: Iterable[Stage], stop_at: Callable[[Stage], bool] = lambda stage: False) -> list[Stage]:
+def upstream(
+    stages: Iterable[Stage], stop_at: Callable[[Stage], bool] = lambda stage: False, also_on_request: bool = False
+) -> list[Stage]:
     """These stages and all that they need, each once and after its inputs."""
     seen: set[str] = set()
 
@@ -229,7 +311,7 @@ def upstream(stages: Iterable[Stage], stop_at: Callable[[Stage], bool] = lambda 
         if stage.key not in seen:
             seen.add(stage.key)
             if not stop_at(stage):
-                for each in stage.inputs:
+                for each in (*stage.inputs, *(stage.on_request if also_on_request else ())):
                     yield from visit(each)
                 yield stage
 
@@ -239,7 +321,7 @@ def upstream(stages: Iterable[Stage], stop_at: Callable[[Stage], bool] = lambda 
 def following(stages: Iterable[Stage], names: Sequence[str]) -> list[Stage]:
     """Among these and their inputs, the stages with one of the names and all that follow from them."""
     found: dict[str, Stage] = {}
-    for stage in upstream(stages):
-        if stage.name in names or any(each.key in found for each in stage.inputs):
+    for stage in upstream(stages, also_on_request=True):
+        if stage.name in names or any(each.key in found for each in (*stage.inputs, *stage.on_request)):
             found[stage.key] = stage
     return list(found.values())

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from vcap_lib.decoding.scorers import DISCRIMINATORS
+from vcap_lib.models.discriminators import DISCRIMINATORS
 
 _HYBRID = {"visual": 0.8, "language": 0.2, "pairwise": 1.0}
 
 SELECTORS: dict[str, dict[str, Any]] = {
     "greedy": {"search": "greedy"},
     "beam": {"search": "beam"},
+    "random": {"weights": {"random": 1.0}},
     "likeliest": {"weights": {"likelihood": 1.0}},
     **{kind: {"weights": {kind: 1.0}} for kind in DISCRIMINATORS},
     "hybrid": {"weights": _HYBRID},
@@ -47,6 +48,9 @@ VARIANTS: dict[str, dict[str, Any]] = {
     },
     "s2vt-control": {"extends": "s2vt", "loss": {"name": "control"}},
     "s2vt-soft": {"extends": "s2vt", "loss": {"name": "soft"}},
+    "transformer": {"captioner": "transformer"},
+    "transformer-phrases": {"extends": "transformer", "transformer": {"phrases": True}, "baseline": "transformer"},
+    "transformer-cluster": {"extends": "transformer", "loss": {"name": "cluster"}, "baseline": "transformer"},
     "best": {
         "extends": "advinf",
         "selector": "best",
@@ -55,6 +59,9 @@ VARIANTS: dict[str, dict[str, Any]] = {
     },
     "text-only": {"extends": "best", "supervision": {"videos": 0}},
 }
+
+CLUSTER_LOSS_ROWS = "s2vt"  # how their names begin
+CHAPTER_CAPTIONERS = {"06": "generator"}  # the chapters that are about one captioner
 
 TABLE_5_1 = ("advinf", "attention-k1", "attention-k10")
 TABLE_5_2 = (

@@ -14,8 +14,9 @@ from vcap_lib.evaluation.scoring import Result
 from vcap_lib.figures.style import save_figure, use_style
 from vcap_lib.figures.tables import Table
 from vcap_lib.study.cache import digest
-from vcap_lib.study.results import systems, tables
 from vcap_lib.study.study import Study
+from vcap_lib.study.systems import System
+from vcap_lib.study.tables import systems, tables
 from vcap_lib.study.unit import Unit
 
 
@@ -42,7 +43,7 @@ class Chapter:
         self._figures = self.study.out / "figures"
         if self.unit.settings != self.study.unit(variant).settings or self.unit.seed != self.study.settings.seeds[0]:
             # An experiment must not overwrite the figures that the run's report shows.
-            self._figures /= f"changed-{digest([self.unit.settings, self.unit.seed])[:6]}"
+            self._figures /= f"changed-{digest([self.study._cache.plain(self.unit.settings), self.unit.seed])[:6]}"
         use_style()
         pd.set_option("display.html.use_mathjax", False, "display.max_colwidth", 120, "display.precision", 3)
         print(f"Study {self.study.name}, variant {self.unit.variant}, seed {self.unit.seed}")
@@ -51,6 +52,13 @@ class Chapter:
     def relative(self, variant: str | None = None, overrides: Mapping[str, Any] | None = None) -> Unit:
         """Another unit with this chapter's seed and overrides."""
         return self.study.unit(variant or self.unit.variant, self.unit.seed, self._overrides | dict(overrides or {}))
+
+    def baseline(self) -> Unit | System:
+        """What the chapter's variant is compared with: another variant, or one of the study's `systems`."""
+        name = self.unit.settings.baseline
+        return next((each for each in self.study.systems(self.unit) if each.variant == name), None) or self.relative(
+            name
+        )
 
     def example(self, number: int = 0, split: str = "val") -> Video:
         videos = self.unit.videos(split)
@@ -63,11 +71,11 @@ class Chapter:
             raise InputError(f"the study has no file of the video '{video.id}'. Set `video` to one of yours")
         return path
 
-    def systems(self, split: str, *also: Unit) -> dict[str, list[Result]]:
+    def systems(self, split: str, *also: Unit | System) -> dict[str, list[Result]]:
         """The results in the cache, by system and then by seed. `also` is as in `Study.finished`."""
         return systems(self.study.finished(self.unit, *also), split)
 
-    def tables(self, split: str, *also: Unit) -> dict[str, Table]:
+    def tables(self, split: str, *also: Unit | System) -> dict[str, Table]:
         return tables(self.study, self.study.finished(self.unit, *also), split)
 
     def show(self, figure: Figure, name: str) -> None:

@@ -45,6 +45,10 @@ def require_inputs(study: Study, units: Sequence[Unit], pending: Sequence[Stage]
     if pending and (missing := missing_inputs(study, units)):
         listed = "".join(f"\n  {line}" for line in missing)
         raise InputError(f"the study {study.name} lacks these inputs. Is --data or VCAP_DATA right?{listed}")
+    for stage in pending:
+        stage.foresee()
+    for system in study.systems():
+        system.coverage()  # refuses a file that is missing, or of other videos
     names = {stage.name for stage in pending}
     if "phrases" in names or ("clusters" in names and not study.settings.text.vectors):
         require_spacy_model()
@@ -66,6 +70,7 @@ def check(study: Study) -> Iterator[str]:
             sentences = sum(len(event.sentences) for event in events)
             yield f"{split}: {len(videos):,} videos, {len(events):,} events, {sentences:,} sentences"
         yield from dataset.remarks.lines()
+        yield from (system.coverage() for system in study.systems())
         yield from _streams(pipeline, remarks)
     yield from _banks(pipeline, remarks) if pipeline.uses_bank else ()
     yield from remarks.lines()

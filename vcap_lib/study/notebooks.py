@@ -8,6 +8,7 @@ from typing import Any
 from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.base.files import write_text
 from vcap_lib.study.cache import Stage
+from vcap_lib.study.catalogue import CHAPTER_CAPTIONERS
 from vcap_lib.study.loading import packaged
 from vcap_lib.study.study import Study
 from vcap_lib.study.unit import Unit
@@ -32,16 +33,14 @@ def suits(notebook: str, unit: Unit) -> bool:
         case "03" | "04":
             return unit._pipeline.uses_phrases
         case "05" | "08":
-            return unit.settings.loss.name in ("cluster", "soft", "control")
-        case "06":
-            return unit.settings.captioner == "generator"
+            return unit._pipeline.blueprint.is_network and unit.settings.loss.name in ("cluster", "soft", "control")
         case "07":
             return bool(unit.discriminators())
         case "11":
             videos = unit.settings.data.videos
             has_files = bool(unit.settings.data.demo) or unit._pipeline.sources.has(videos)
             return has_files and all(stream.backbone for stream in unit.settings.streams.values())
-    return True
+    return CHAPTER_CAPTIONERS.get(notebook[:2], unit.settings.captioner) == unit.settings.captioner
 
 
 def extra_stages(notebook: str, study: Study, unit: Unit) -> list[Stage]:
@@ -50,7 +49,7 @@ def extra_stages(notebook: str, study: Study, unit: Unit) -> list[Stage]:
         others = [
             study.unit(unit.variant, unit.seed, {"loss.name": name}) for name in ("cross-entropy", "cluster", "control")
         ]
-    elif notebook[:2] == "10":
+    elif notebook[:2] == "10" and unit.settings.baseline not in study.settings.systems:
         others = [study.unit(unit.settings.baseline, unit.seed)]
     else:
         return []

@@ -1,21 +1,28 @@
 """The stages of one variant with one seed, wired together. Nothing is computed until a stage is read."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 
 from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.base.plugins import look_up
-from vcap_lib.decoding.scorers import DISCRIMINATORS, SCORERS
-from vcap_lib.models.fusions import FUSIONS
+from vcap_lib.captioning.blueprint import Blueprint
+from vcap_lib.captioning.footage import Reading
+from vcap_lib.decoding.scorers import SCORERS
+from vcap_lib.decoding.selectors import SelectorSettings
+from vcap_lib.models.catalogue import NETWORKS
+from vcap_lib.models.discriminators import DISCRIMINATORS
 from vcap_lib.retrieval.bank import BankSettings
 from vcap_lib.study.cache import Stage
-from vcap_lib.study.settings import GeneratorSettings, S2vtSettings, SelectorSettings, StudySettings
+from vcap_lib.study.settings import StudySettings
 from vcap_lib.study.stages.banks import EventBankStage, FileBankStage
-from vcap_lib.study.stages.captioner import LOSSES, CaptionerStage, Material
-from vcap_lib.study.stages.captions import Jury, PredictionStage, ScoreStage
+from vcap_lib.study.stages.captioner import CaptionerStage, FunctionStage, NetworkStage
+from vcap_lib.study.stages.captions import Jury, PredictionStage
 from vcap_lib.study.stages.discriminators import DiscriminatorStage
 from vcap_lib.study.stages.features import Events, EventStage
+from vcap_lib.study.stages.material import Material
 from vcap_lib.study.stages.retrieval import NeighbourStage, OrderStage, PhraseStage
+from vcap_lib.study.stages.scores import ScoreStage
 from vcap_lib.study.stages.sources import Sources
 from vcap_lib.study.stages.supervision import SupervisionStage
 from vcap_lib.study.stages.text import ClusterStage, FrequencyStage, VocabularyStage, WordVectors
@@ -30,13 +37,14 @@ class Pipeline:
         self.discriminator = cache(self._discriminator)
         self.predictions = cache(self._predictions)
 
-    @property
-    def model_settings(self) -> GeneratorSettings | S2vtSettings:
-        return self.settings.s2vt if self.settings.captioner == "s2vt" else self.settings.generator
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        name = self.settings.captioner
+        return Blueprint.named(name, dict(getattr(self.settings, name)) if name in NETWORKS else self.settings.options)
 
     @property
     def uses_phrases(self) -> bool:
-        return self.settings.captioner == "generator" and self.settings.generator.fusion != "none"
+        return self.blueprint.settings.reads_phrases()
 
     def stream_name(self, name: str | None) -> str:
         """The named stream, or else the first."""
@@ -51,7 +59,7 @@ class Pipeline:
 
     @cached_property
     def annotated(self) -> EventStage:
-        return EventStage(self.sources, self.settings.streams, self.model_settings.steps, self.settings.missing)
+        return EventStage(self.sources, self.settings.streams, self.blueprint.settings.steps, self.settings.missing)
 
     @cached_property
     def supervision(self) -> SupervisionStage | None:
@@ -90,34 +98,48 @@ class Pipeline:
     @cached_property
     def neighbours(self) -> NeighbourStage:
         retrieval = self.settings.retrieval
-        return NeighbourStage(self.events, self.banks, self.stream_name(retrieval.stream), retrieval, self.seed)
+        return NeighbourStage(
+            self.events, self.banks, self.stream_name(retrieval.stream), retrieval, self.vectors, self.seed
+        )
 
     @cached_property
     def phrases(self) -> PhraseStage:
-        return PhraseStage(OrderStage(self.neighbours, self.vectors, self.settings.retrieval.order), self.vocabulary)
+        return PhraseStage(OrderStage(self.neighbours, self.settings.retrieval.order), self.vocabulary)
 
     @cached_property
     def material(self) -> Material:
-        is_s2vt = self.settings.captioner == "s2vt"
-        streams = (self.stream_name(self.settings.s2vt.stream),) if is_s2vt else tuple(self.settings.streams)
-        phrases = self.phrases if self.uses_phrases else None
-        noise = self.settings.supervision.noise if self.settings.supervision.captions else 0.0
-        max_words = self.model_settings.max_words
-        return Material(self.events, self.vocabulary, streams, max_words, phrases, self.settings.k_aux, noise)
+        settings, needs = self.settings, self.blueprint.settings
+        streams = {name: settings.streams[name] for name in needs.streams_read(list(settings.streams))}
+        material = Material(
+            self.sources,
+            self.events,
+            self.vocabulary,
+            Reading(streams, needs.max_words),
+            search=lambda: self.neighbours,
+            text_noise=settings.supervision.noise if settings.supervision.captions else 0.0,
+            on_request=not self.blueprint.is_network,
+        )
+        return self._with_captions(material) if self.uses_phrases else material
+
+    def _with_captions(self, material: Material) -> Material:
+        return replace(material, phrases=self.phrases, reading=replace(material.reading, k_aux=self.settings.k_aux))
 
     @cached_property
     def _material_with_captions(self) -> Material:
-        return self.material if self.material.phrases else replace(self.material, phrases=self.phrases)
+        return self.material if self.uses_phrases else self._with_captions(self.material)
 
     @cached_property
     def captioner(self) -> CaptionerStage:
         settings = self.settings
-        # A misspelt name should fail now, and not after hours of extraction.
-        look_up("fusion", settings.generator.fusion, FUSIONS)
-        look_up("loss", settings.loss.name, dict.fromkeys(LOSSES))
-        return CaptionerStage(
-            self.material, self.model_settings, settings.loss, self.clusters, settings.protocol, self.seed
-        )
+        if self.blueprint.is_network:
+            return NetworkStage(
+                self.blueprint, self.material, settings.loss, self.clusters, settings.protocol, self.seed
+            )
+        may_read: list[Stage] = [self.events]
+        with suppress(InputError):  # a study without a fitting bank says so if the function asks for one
+            may_read.append(self.neighbours)
+        files = [self.sources.media, self.vectors.fingerprint()]
+        return FunctionStage(self.blueprint, self.material, may_read, files, self.seed)
 
     def _discriminator(self, kind: str) -> DiscriminatorStage:
         if kind not in DISCRIMINATORS:
@@ -142,9 +164,8 @@ class Pipeline:
         selector = self.selector(name)
         jury = Jury(
             {kind: self.discriminator(kind) for kind in DISCRIMINATORS if kind in selector.weights},
-            FrequencyStage(self.events) if selector.reads_pool or "consensus" in selector.weights else None,
+            FrequencyStage(self.events) if selector.needs_frequencies else None,
             self.neighbours if selector.reads_pool else None,
-            {stream: self.settings.streams[stream].backbone for stream in self.material.streams},
         )
         material = self._material_with_captions if "similarity" in selector.weights else self.material
         return PredictionStage(self.captioner, material, selector, self.settings.decoding, jury, split, name)

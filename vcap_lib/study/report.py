@@ -1,15 +1,19 @@
 """index.html: a run's scores, examples and figures, with links to its chapters."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
+from vcap_lib.base.errors import some
 from vcap_lib.base.files import write_text
+from vcap_lib.figures.tables import Table
 from vcap_lib.study.cache import code_version
-from vcap_lib.study.results import tables
 from vcap_lib.study.study import Row, Study
+from vcap_lib.study.tables import tables
 from vcap_lib.study.unit import Unit
 
 _SECTIONS = {
@@ -33,17 +37,39 @@ def write_report(study: Study, unit: Unit, rows: Sequence[Row]) -> None:
         .from_string(template)
         .render(
             study=study,
-            scores=tables(study, rows, "test").get("all_systems"),
+            scores=_marked(tables(study, rows, "test").get("all_systems"), rows),
+            stale=list(dict.fromkeys(stage for row in rows for stage in row.stale)),
             signature=next((row.result.signature for row in rows if row.split == "test"), ""),
             sections=[section for section in sections if section[-1]],
             chapters={file.stem: _title(file) for file in sorted((out / "notebooks").glob("*.html"))},
             figures=figures,
             tables=sorted(file.stem for file in (out / "tables").glob("*.md")),
-            remarks=unit.remarks() if rows else [],
+            remarks=[*unit.remarks(), *_warnings(rows)] if rows else [],
             version=code_version(),
         )
     )
     write_text(out / "index.html", page)
+
+
+def _marked(table: Table | None, rows: Sequence[Row]) -> Table | None:
+    """Under a row's name stand the stages that other code made."""
+
+    def marked(name: str) -> str:
+        stages = dict.fromkeys(stage for row in rows if row.name == name for stage in row.stale)
+        return f"{name}\nstale: {', '.join(stages)}" if stages else name
+
+    return table and replace(table, rows=[[marked(name), *cells] for name, *cells in table.rows])
+
+
+def _warnings(rows: Sequence[Row]) -> list[str]:
+    """Each once, with the rows that it is about unless those are all."""
+    tested, about = [row for row in rows if row.split == "test"], defaultdict(list)
+    for row in tested:
+        for warning in row.result.warnings:
+            about[warning].append(row.name)
+    return [
+        text if len(names) == len(tested) else f"{some(dict.fromkeys(names))}: {text}" for text, names in about.items()
+    ]
 
 
 def _title(page: Path) -> str:

@@ -35,7 +35,7 @@ class Run:
         return stages
 
     def forced(self, names: Sequence[str]) -> list[Stage]:
-        known = dict.fromkeys(stage.name for stage in upstream(self.targets()))
+        known = dict.fromkeys(stage.name for stage in upstream(self.targets(), also_on_request=True))
         for name in names:
             if name not in known:
                 raise unknown("stage", name, known)
@@ -57,7 +57,7 @@ class Run:
         require_inputs(self.study, self.units, self.pending(force))
         for stage in self.forced(force):
             stage.forget()
-        cache.shard, cache.announce = shard, True
+        cache.shard = shard
         if launched_by_torchrun():
             cache.processes = Processes.from_torchrun()
         try:

@@ -1,17 +1,21 @@
 """Everything that a study file can set. The defaults are the two documents' own values."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt
 
 from vcap_lib.base.settings import Settings
 from vcap_lib.data.dataset import DataSettings
-from vcap_lib.decoding.paragraphs import DecodingSettings
+from vcap_lib.decoding.selectors import SelectorSettings
+from vcap_lib.decoding.turns import DecodingSettings
 from vcap_lib.features.streams import StreamSettings
-from vcap_lib.models.discriminators import Head
+from vcap_lib.models.discriminators import DiscriminatorSettings
+from vcap_lib.models.generator import GeneratorSettings
+from vcap_lib.models.s2vt import S2vtSettings
+from vcap_lib.models.transformer import TransformerSettings
 from vcap_lib.retrieval.bank import BankSettings
 from vcap_lib.retrieval.neighbours import RetrievalSettings
-from vcap_lib.training.loop import TrainingSettings
+from vcap_lib.training.losses import LossSettings
 
 
 class TextSettings(Settings):
@@ -25,59 +29,6 @@ class SupervisionSettings(Settings):
     noise: float = Field(default=2.0, ge=0)
 
 
-class CaptionerSettings(TrainingSettings):
-    width: int = Field(default=512, ge=2, le=8192)
-    dropout: float = Field(default=0.5, ge=0, lt=1)
-    steps: int = Field(default=10, ge=1, le=1000)
-    max_words: int = Field(default=30, ge=1, le=1000)
-    captions_per_event: PositiveInt = 1
-    choose_by: Literal["METEOR", "CIDEr-D", "cross-entropy"] = "METEOR"
-
-
-class GeneratorSettings(CaptionerSettings):
-    fusion: str = "none"
-    context_from: NonNegativeInt = 10
-
-
-class S2vtSettings(CaptionerSettings):
-    stream: str | None = None
-    steps: int = Field(default=40, ge=1, le=1000)
-    max_words: int = Field(default=28, ge=1, le=1000)
-    choose_by: Literal["METEOR", "CIDEr-D", "cross-entropy"] = "cross-entropy"
-    epochs: PositiveInt = 3000
-    batch_size: PositiveInt = 512
-    learning_rate: PositiveFloat = 1e-4
-    decay_every: PositiveInt = 200
-    weight_decay: float = Field(default=1e-5, ge=0)
-    clip: PositiveFloat | None = None
-
-
-class LossSettings(Settings):
-    name: str = "cross-entropy"
-    clusters: PositiveInt = 20
-    lam: PositiveFloat = 0.3
-
-
-class DiscriminatorSettings(TrainingSettings):
-    width: int = Field(default=512, ge=2, le=8192)
-    dropout: float = Field(default=0.5, ge=0, lt=1)
-    head: Head = "concat"
-    negative_weight: PositiveFloat = 0.5
-    rounds: PositiveInt = 10
-    epochs: PositiveInt = 10
-
-
-class SelectorSettings(Settings):
-    search: Literal["greedy", "beam", "sample"] = "sample"
-    weights: dict[str, float] = {}
-    temperature: float | None = Field(default=None, ge=0)
-    borrow: int = Field(default=0, ge=0, le=100)
-
-    @property
-    def reads_pool(self) -> bool:
-        return bool(self.borrow or self.weights.get("agreement"))
-
-
 class StudySettings(Settings):
     description: str = ""
     notice: str = ""
@@ -88,6 +39,7 @@ class StudySettings(Settings):
     run: list[str] = Field(default=["advinf"], min_length=1)
     always_run: list[str] = []
     variants: dict[str, dict[str, Any]] = {}
+    systems: dict[str, str | Annotated[list[str], Field(min_length=1)]] = {}
     baseline: str = "advinf"
 
     data: DataSettings
@@ -98,9 +50,11 @@ class StudySettings(Settings):
     k_aux: int = Field(default=1, ge=1, le=10)
     text: TextSettings = TextSettings()
     supervision: SupervisionSettings = SupervisionSettings()
-    captioner: Literal["generator", "s2vt"] = "generator"
+    captioner: str = "generator"
+    options: dict[str, JsonValue] = {}  # of a user's own captioner; a built-in one has the section of its name
     generator: GeneratorSettings = GeneratorSettings()
     s2vt: S2vtSettings = S2vtSettings()
+    transformer: TransformerSettings = TransformerSettings()
     loss: LossSettings = LossSettings()
     discriminators: DiscriminatorSettings = DiscriminatorSettings()
     decoding: DecodingSettings = DecodingSettings()

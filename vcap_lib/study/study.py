@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from vcap_lib.base.errors import InputError, unknown
+from vcap_lib.base.plugins import with_references
 from vcap_lib.base.settings import validated
 from vcap_lib.evaluation.scoring import Result
 from vcap_lib.study.cache import Cache, default_root, digest
@@ -17,7 +18,9 @@ from vcap_lib.study.catalogue import SELECTORS, VARIANTS
 from vcap_lib.study.loading import find_study, merged, nested, parse_assignments, read_study
 from vcap_lib.study.pipeline import REPORTED_SPLITS, Pipeline
 from vcap_lib.study.settings import StudySettings
+from vcap_lib.study.stages.scores import Scores
 from vcap_lib.study.stages.sources import Sources
+from vcap_lib.study.systems import System
 from vcap_lib.study.unit import Unit
 
 _SETTINGS = TypeAdapter(StudySettings)
@@ -29,10 +32,18 @@ class Row:
     """One scored split. `name` is the variant, followed by `+selector` unless that is the variant's own."""
 
     name: str
-    unit: Unit
+    unit: Unit | System
     selector: str
     split: str
     result: Result
+    stale: tuple[str, ...] = ()  # the stages that other code made, and that `--force` makes again
+
+    @classmethod
+    def of(cls, name: str, unit: Unit | System, selector: str, split: str, stage: Scores) -> "Row":
+        result = stage.result()
+        return cls(
+            name, unit, selector, split, result, tuple(dict.fromkeys(each.name for each in stage.stale_stages()))
+        )
 
 
 class Study:
@@ -52,11 +63,10 @@ class Study:
         self._assigned = parse_assignments(self.assignments)
         self._base = merged({"selectors": SELECTORS, "variants": VARIANTS}, read_study(self.file))
         self.settings = validated(_SETTINGS, merged(self._base, self._assigned), self._where())
-        for name in (*self.settings.variants, *self.settings.selectors):
-            if not _NAME.fullmatch(name):
-                raise InputError(
-                    f"{self.file}: '{name}' cannot name a variant or selector. Use letters, digits, . - and _"
-                )
+        for name in (*self.settings.variants, *self.settings.selectors, *self.settings.systems):
+            _require_plain_name(name, self.file)
+        if both := self.settings.systems.keys() & self.settings.variants.keys():
+            raise InputError(f"{self.file}: '{min(both)}' names both a variant and a system. Rename the system")
         self.data = self._data_folder(data)
         # JupyterLab starts a notebook in its own folder, and its results belong with those of `vcap run`.
         home = Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()
@@ -87,26 +97,52 @@ class Study:
         return merged(self._changes(str(parent), (*visited, variant)), changes) if parent else changes
 
     def unit(
-        self, variant: str | None = None, seed: int | None = None, overrides: Mapping[str, Any] | None = None
+        self,
+        variant: str | None = None,
+        seed: int | None = None,
+        overrides: Mapping[str, Any] | None = None,
+        *,
+        name: str | None = None,
     ) -> Unit:
-        """`overrides` maps dotted keys, such as "generator.epochs", to values. A value of None changes nothing."""
+        """`overrides` maps dotted keys, such as "loss.lam", to values. A value of None changes nothing.
+
+        A function or class may stand wherever `file.py:Name` may. With a `name`, the unit is a row beside its variant.
+        """
+        _require_plain_name(name or "unit", self.file)
         variant = variant or self.settings.run[0]
         seed = self.settings.seeds[0] if seed is None else seed
         if not isinstance(seed, int) or not 0 <= seed < 2**32:
             raise InputError(f"the seed should be a whole number from 0, not '{seed}'")
-        layers = [nested(key, value) for key, value in (overrides or {}).items() if value is not None]
+        layers = [nested(key, with_references(value)) for key, value in (overrides or {}).items() if value is not None]
         mapping = merged(self._base, self._changes(variant), self._assigned, *layers)
         settings = validated(_SETTINGS, mapping, self._where(variant))
-        sources = self._sources.setdefault(digest(settings.data), Sources(self._cache, settings.data, self.data))
-        return Unit(variant, Pipeline(settings, sources, seed))
+        sources = self._sources.setdefault(
+            digest(self._cache.plain(settings.data)), Sources(self._cache, settings.data, self.data)
+        )
+        return Unit(name or variant, Pipeline(settings, sources, seed))
 
-    def finished(self, *also: Unit) -> list[Row]:
-        """Every scored split that the cache holds for the study's variants and seeds. It computes nothing.
+    def systems(self, beside: Unit | None = None) -> list[System]:
+        """The outputs that `systems` lists, each file as a seed. They are scored on the videos of `beside`."""
+        listed = {name: [files] if isinstance(files, str) else files for name, files in self.settings.systems.items()}
+        unit = beside or self.unit()
+        return [
+            System(name, seed, self._find(file), unit)
+            for name, files in listed.items()
+            for seed, file in enumerate(files)
+        ]
 
-        The units in `also` take the place of those with their variant and seed.
+    def _find(self, name: str) -> Path:
+        places = [folder / Path(name).expanduser() for folder in (self.data, self.file.parent, Path.cwd())]
+        return next((place for place in places if place.exists()), places[0])
+
+    def finished(self, *also: Unit | System) -> list[Row]:
+        """Every scored split that the cache holds for the study's variants and seeds. It trains nothing.
+
+        The units in `also` take the place of those with their variant and seed. The study's `systems` follow,
+        on each split that both they and one of those rows have.
         """
         units = {(variant, seed): self.unit(variant, seed) for variant in self.variants for seed in self.settings.seeds}
-        units |= {(unit.variant, unit.seed): unit for unit in also}
+        units |= {(unit.variant, unit.seed): unit for unit in also if isinstance(unit, Unit)}
         rows: list[Row] = []
         seen = set()
         for unit in units.values():
@@ -117,7 +153,19 @@ class Study:
             if key not in seen or unit in also:
                 rows += _finished_rows(unit)
             seen.add(key)
-        return rows
+        return rows + [row for split in REPORTED_SPLITS for row in self._outside_rows(rows, split)]
+
+    def _outside_rows(self, rows: list[Row], split: str) -> Iterator[Row]:
+        own = [row.unit for row in rows if row.split == split and isinstance(row.unit, Unit)]
+        own.sort(key=lambda unit: unit.variant != self.settings.baseline)
+        for system in self.systems(own[0]) if own else ():
+            if system.predictions(split):
+                yield Row.of(system.variant, system, "", split, system.scores(split))
+
+
+def _require_plain_name(name: str, file: Path) -> None:
+    if not _NAME.fullmatch(name):
+        raise InputError(f"{file}: '{name}' cannot name a variant, selector or system. Use letters, digits, . - and _")
 
 
 def _finished_rows(unit: Unit) -> Iterator[Row]:
@@ -129,4 +177,4 @@ def _finished_rows(unit: Unit) -> Iterator[Row]:
         for split in REPORTED_SPLITS:
             if (stage := pipeline.scores(selector, split)).is_finished():
                 name = unit.variant if selector == unit.settings.selector else f"{unit.variant}+{selector}"
-                yield Row(name, unit, selector, split, stage.result())
+                yield Row.of(name, unit, selector, split, stage)

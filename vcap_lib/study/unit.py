@@ -1,5 +1,6 @@
 """One variant with one seed: what notebooks and programs read results through."""
 
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -12,13 +13,14 @@ from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.data.banks import picture_bytes
 from vcap_lib.data.model import CaptionedImage, Remarks, Video
 from vcap_lib.data.predictions import Predictions
-from vcap_lib.decoding.paragraphs import attention_maps
 from vcap_lib.decoding.selectors import Choice, score_table
+from vcap_lib.decoding.stepping import attention_maps
 from vcap_lib.evaluation.scoring import Result
 from vcap_lib.features.frames import event_pictures, open_picture
-from vcap_lib.models.interface import Captioner
+from vcap_lib.models.network import Network
+from vcap_lib.study.cache import Stage, following, upstream
 from vcap_lib.study.export import export
-from vcap_lib.study.pipeline import Pipeline
+from vcap_lib.study.pipeline import REPORTED_SPLITS, Pipeline
 from vcap_lib.study.stages.banks import bank_remarks
 from vcap_lib.text.phrases import Phrase
 from vcap_lib.text.vocabulary import Vocabulary
@@ -38,7 +40,7 @@ class Unit:
         """The videos of "train", "val" or "test" that have features."""
         if split not in ("train", "val", "test"):
             raise unknown("split", split, ("train", "val", "test"))
-        return [video for video in self._pipeline.events.videos if video.split == split]
+        return [video for video in self._pipeline.material.videos if video.split == split]
 
     def remarks(self) -> list[str]:
         """What was repaired or skipped, with counts and names."""
@@ -49,7 +51,7 @@ class Unit:
 
     @cached_property
     def _first_events(self) -> dict[tuple[str | None, str], int]:
-        videos = self._pipeline.events.videos
+        videos = self._pipeline.material.videos
         starts = np.cumsum([0, *(len(video.events) for video in videos)]).tolist()
         return {(video.split, video.id): start for video, start in zip(videos, starts, strict=False)}
 
@@ -104,8 +106,11 @@ class Unit:
         """A row a word, in the vocabulary's order: word, cluster, cosine to its centre, borrowed_from, vector."""
         return self._pipeline.clusters.table
 
-    def captioner(self) -> Captioner:
-        return self._pipeline.captioner.model
+    def captioner(self) -> Network:
+        """The trained network. A function has none."""
+        network = self._pipeline.captioner.network
+        assert isinstance(network, Network)
+        return network
 
     def discriminators(self) -> list[str]:
         """The kinds that the variant's own selector uses."""
@@ -115,15 +120,27 @@ class Unit:
         return self._pipeline.discriminator(kind).network
 
     def history(self, discriminator: str | None = None) -> pd.DataFrame:
-        """A row of figures an epoch, of the captioner or of one kind of discriminator."""
+        """A row of figures an epoch, of the captioner or of one kind of discriminator. A function has none."""
         stage = self._pipeline.discriminator(discriminator) if discriminator else self._pipeline.captioner
-        return pd.DataFrame(stage.history()).set_index("epoch")
+        return pd.DataFrame(stage.history() or {"epoch": []}).set_index("epoch")
 
     def predictions(self, split: str = "val", selector: str | None = None) -> Predictions:
         return self._pipeline.predictions(selector or self.settings.selector, split).predictions()
 
     def result(self, split: str = "val", selector: str | None = None) -> Result:
         return self._pipeline.scores(selector or self.settings.selector, split).result()
+
+    def forget(self, stage: str) -> None:
+        """Drop this stage and all that follows from it from the cache, as `vcap run --force` does."""
+        pipeline, stages = self._pipeline, list[Stage]()
+        for selector in self.settings.selectors:
+            with suppress(InputError):  # it needs a bank, and the study has none
+                stages += [pipeline.scores(selector, split) for split in REPORTED_SPLITS]
+        if stage not in (known := dict.fromkeys(each.name for each in upstream(stages, also_on_request=True))):
+            raise unknown("stage", stage, known)
+        for each in following(stages, [stage]):
+            each.forget()
+        self._pipeline = Pipeline(self.settings, pipeline.sources, self.seed)
 
     def save_model(self, folder: str | Path) -> Path:
         """Write the captioner and all that its selector needs, for `Model` and `vcap caption --model`."""
@@ -133,20 +150,18 @@ class Unit:
     def candidates(self, video: Video, selector: str | None = None) -> list[pd.DataFrame]:
         """For each event, the distinct sentences that were drawn, with each scorer's opinion; the winner first."""
         stage = self._pipeline.predictions(selector or self.settings.selector, "val")
-        decoder, tables = stage.decoder, []
+        decoder, tables = stage.narrator.decoder(stage.material), []
 
         def watch(choice: Choice) -> None:
             tables.append(pd.DataFrame(score_table(choice, decoder.scorers, decoder.weights)))
 
-        decoder.describe(stage.material.examples, {video.id: self._events(video)}, watch)
+        decoder.describe(stage.material, {video.id: self._events(video)}, watch)
         return [table.sort_values(["total", "drawn"], ascending=False, ignore_index=True) for table in tables]
 
     def attention(self, video: Video, sentences: list[str]) -> list[pd.DataFrame]:
         """For each event, the weight on each phrase (rows; the last is "no bias") at each word (columns)."""
-        if self.settings.captioner != "generator" or self.settings.generator.fusion != "attention":
-            raise InputError(f"the variant '{self.variant}' has no attention over phrases")
         words = [tuple(self.vocabulary().encode(sentence)) for sentence in sentences]
-        maps = attention_maps(self.captioner(), self._pipeline.material.examples, self._events(video), words)
+        maps = attention_maps(self.captioner(), self._pipeline.material, self._events(video), words)
         tables = []
         for position, (weights, sentence) in enumerate(zip(maps, words, strict=True)):
             slots = [*(phrase.text for phrase in self.phrases(video, position)), "no bias"]

@@ -3,7 +3,8 @@
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from vcap_lib.models.interface import Captioner
+from vcap_lib.models.network import Network
+from vcap_lib.models.settings import NetworkSettings
 from vcap_lib.training.examples import Batch, Examples
 from vcap_lib.training.loop import Sums, Task
 from vcap_lib.training.losses import ClusterLoss, Loss, Tokens, cross_entropy
@@ -15,8 +16,8 @@ _VALIDATION_SENTENCES_AN_EVENT = 20
 _VALIDATION_VIDEOS_AT_ONCE = 32
 
 
-def teacher_forced(model: Captioner, batch: Batch, loss: Loss, with_context: bool = True) -> Sums:
-    hidden = model(batch.inputs, batch.sentences, batch.previous if with_context else None)
+def teacher_forced(model: Network, batch: Batch, loss: Loss) -> Sums:
+    hidden = model.read(batch.inputs, batch.sentences, batch.previous)
     mask = batch.sentences.mask
     tokens = Tokens(model.output(hidden), batch.sentences.words[mask], mask.nonzero()[:, 0])
     logs = {"cross-entropy": (tokens.cross_entropy.sum().item(), float(len(hidden)))}
@@ -26,7 +27,7 @@ def teacher_forced(model: Captioner, batch: Batch, loss: Loss, with_context: boo
     return Sums(loss(tokens).sum(), len(hidden), logs)
 
 
-def validation_cross_entropy(model: Captioner, examples: Examples) -> float:
+def validation_cross_entropy(model: Network, examples: Examples) -> float:
     total, count = 0.0, 0
     for videos in examples.video_batches("val", _VALIDATION_VIDEOS_AT_ONCE, random.Random(0)):
         tellings = [examples.paragraphs(events, _VALIDATION_SENTENCES_AN_EVENT, random.Random(0)) for events in videos]
@@ -36,22 +37,20 @@ def validation_cross_entropy(model: Captioner, examples: Examples) -> float:
 
 
 def captioning_task(
-    model: Captioner,
+    model: Network,
     examples: Examples,
     loss: Loss,
-    batch_size: int,
-    captions_per_event: int,
-    context_from: int,
+    settings: NetworkSettings,
     validate: Callable[[], Mapping[str, float]],
 ) -> Task[Tellings]:
-    """An epoch visits each training video once. The context is used from epoch `context_from`, counted from 0."""
+    """An epoch visits each training video once."""
 
     def batches(epoch: int, chance: random.Random) -> Iterator[list[Tellings]]:
-        for videos in examples.video_batches("train", batch_size, chance):
-            yield [examples.paragraphs(events, captions_per_event, chance) for events in videos]
+        for videos in examples.video_batches("train", settings.batch_size, chance):
+            yield [examples.paragraphs(events, settings.captions_per_event, chance) for events in videos]
 
     def objective(videos: Sequence[Tellings], epoch: int) -> Sums:
-        batch = examples.batch([paragraph for video in videos for paragraph in video])
-        return teacher_forced(model, batch, loss, epoch >= context_from)
+        batch = examples.batch([paragraph for video in videos for paragraph in video], settings.reads_context(epoch))
+        return teacher_forced(model, batch, loss)
 
     return Task(batches, objective, validate)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from vcap_lib.models.discriminators import LanguageDiscriminator, VisualDiscriminator
-from vcap_lib.models.interface import Words
+from vcap_lib.models.inputs import Words
 from vcap_lib.training.examples import Examples
 from vcap_lib.training.loop import Sums, Task
 from vcap_lib.training.negatives import TRUE, Negatives, Trial

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from vcap_lib.data.model import Video
 from vcap_lib.features.events import EventFeatures
-from vcap_lib.models.interface import NOUN, PHRASE_SLOTS, VERB, Inputs, Sentences, Stream, Words
+from vcap_lib.models.inputs import NOUN, PHRASE_SLOTS, VERB, Inputs, Sentences, Stream, Words, earlier_tokens
 from vcap_lib.retrieval.auxiliary import AuxiliaryText
 from vcap_lib.text.vocabulary import Vocabulary
 
@@ -24,7 +24,7 @@ _BATCHES_SORTED_TOGETHER = 50
 class Batch:
     inputs: Inputs
     sentences: Sentences
-    previous: Tensor
+    previous: Tensor | None  # the row of each row's previous sentence, or -1
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,13 @@ class Noise:
         return Stream(torch.cat([noisy, stream.steps[count:]]), stream.mask)
 
 
-class Examples:
-    """Events are numbered through the videos in order, as in `EventFeatures` and `AuxiliaryText`."""
+def event_numbers(videos: Sequence[Video], split: str | None) -> dict[str, range]:
+    """Each video of the split with its events' numbers. They run through all videos, as the rows of features do."""
+    spans = pairwise(accumulate((len(video.events) for video in videos), initial=0))
+    return {video.id: range(*span) for video, span in zip(videos, spans, strict=True) if video.split == split}
 
+
+class Examples:
     def __init__(
         self,
         videos: Sequence[Video],
@@ -59,8 +63,6 @@ class Examples:
     ) -> None:
         self.videos, self.features, self.vocabulary, self.max_words = videos, features, vocabulary, max_words
         self.auxiliary, self.k_aux, self.device, self.noise = auxiliary, k_aux, device, noise
-        ends = accumulate((len(video.events) for video in videos), initial=0)
-        self._numbers = [range(*span) for span in pairwise(ends)]
         self.video_of = [video for video in videos for _ in video.events]
         self._texts = [event.sentences for video in videos for event in video.events]
         self.sentences = cache(self._sentences)
@@ -71,10 +73,7 @@ class Examples:
         return {name: stream.width for name, stream in self.features.items()}
 
     def split(self, name: str) -> dict[str, range]:
-        """Each video of the split with its events' numbers."""
-        return {
-            video.id: events for video, events in zip(self.videos, self._numbers, strict=True) if video.split == name
-        }
+        return event_numbers(self.videos, name)
 
     def _sentences(self, event: int) -> list[Words]:
         return [tuple(self.vocabulary.encode(text)[: self.max_words]) for text in self._texts[event]]
@@ -114,23 +113,25 @@ class Examples:
         for row, found in enumerate(phrases):
             for slot, (phrase, kind) in enumerate(found):
                 words[row, slot, : len(phrase)], kinds[row, slot] = phrase, kind
-        return Inputs(*self.streams(events), self._tensor(words), self._tensor(kinds))
+        return Inputs(*self.streams(events), self._tensor(words), self._tensor(kinds), self._tensor(kinds[:, :0]))
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(np.asarray(array)).to(self.device)
 
-    def batch(self, paragraphs: Sequence[Sequence[tuple[int, int]]]) -> Batch:
+    def batch(self, paragraphs: Sequence[Sequence[tuple[int, int]]], with_context: bool = True) -> Batch:
         """A paragraph is a list of (event, number of one of its sentences)."""
-        previous: list[int] = []
-        for paragraph in paragraphs:
-            previous += [-1, *range(len(previous), len(previous) + len(paragraph) - 1)]
         events, numbers = zip(*(pair for paragraph in paragraphs for pair in paragraph), strict=True)
         sentences = [self.sentences(event)[number] for event, number in zip(events, numbers, strict=True)]
         inputs = self.inputs(events, numbers)
         if self.noise and self.noise.events:
             streams = {name: self.noise.blurred(stream, events) for name, stream in inputs.streams.items()}
             inputs = replace(inputs, streams=streams)
-        return Batch(inputs, Sentences.of(sentences, self.device), self._tensor(np.array(previous)))
+        if not with_context:
+            return Batch(inputs, Sentences.of(sentences, self.device), None)
+        places = [place for paragraph in paragraphs for place in range(len(paragraph))]
+        previous = self._tensor(np.array([row - 1 if place else -1 for row, place in enumerate(places)]))
+        earlier = earlier_tokens([sentences[row - place : row] for row, place in enumerate(places)], self.device)
+        return Batch(replace(inputs, earlier=earlier), Sentences.of(sentences, self.device), previous)
 
     def paragraphs(self, events: range, count: int, chance: random.Random) -> list[list[tuple[int, int]]]:
         """Up to `count` ways to tell a video, which use different sentences as far as its events have them."""

@@ -9,30 +9,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from vcap_lib.base.device import keep_freed_memory, mixed_precision
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import replacing
+from vcap_lib.base.kernels import fast_kernels
 from vcap_lib.base.progress import progress, say
-from vcap_lib.base.settings import Settings
+from vcap_lib.base.weights import save_weights
+from vcap_lib.models.settings import TrainingSettings
 from vcap_lib.training.processes import Processes
 
 type History = list[dict[str, float]]
-
-
-class TrainingSettings(Settings):
-    epochs: PositiveInt = 50
-    batch_size: PositiveInt = 16
-    learning_rate: PositiveFloat = 5e-4
-    decay: float = Field(default=0.8, gt=0, le=1)
-    decay_every: PositiveInt = 3
-    weight_decay: float = Field(default=0.0, ge=0)
-    clip: PositiveFloat | None = 0.1
-    validate_every: PositiveInt = 1
 
 
 @dataclass(frozen=True)
@@ -53,22 +43,45 @@ class Task[T]:
     validate: Callable[[], Mapping[str, float]]
 
 
-def make_optimizer(model: nn.Module, settings: TrainingSettings) -> torch.optim.Adam:
-    return torch.optim.Adam(model.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
+class _Objective[T](nn.Module):
+    """The whole loss as one forward pass, which is what Accelerate averages gradients over."""
+
+    def __init__(self, model: nn.Module, task: Task[T]) -> None:
+        super().__init__()
+        self.model, self.task = model, task
+
+    def forward(self, items: Sequence[T], epoch: int) -> tuple[Tensor, Sums]:
+        with mixed_precision(next(self.parameters()).device):
+            sums = self.task.objective(items, epoch)
+        return sums.loss, sums
 
 
-def update(
-    model: nn.Module, optimizer: torch.optim.Adam, loss: Tensor | None, clip: float | None, processes: Processes
-) -> None:
+def make_optimizer(model: nn.Module, settings: TrainingSettings) -> Optimizer:
+    if settings.optimizer == "adam":
+        return torch.optim.Adam(
+            model.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+        )
+    groups = [  # biases and the gains of normalisation do not decay
+        {"params": [each for each in model.parameters() if each.dim() > 1], "weight_decay": settings.weight_decay},
+        {"params": [each for each in model.parameters() if each.dim() <= 1], "weight_decay": 0.0},
+    ]
+    return torch.optim.AdamW(groups, settings.learning_rate, fused=True)
+
+
+def learning_rate(settings: TrainingSettings, epoch: int, share_done: float) -> float:
+    warmth = min(1.0, (epoch + share_done) / settings.warmup) if settings.warmup else 1.0
+    return warmth * settings.learning_rate * settings.decay ** (epoch // settings.decay_every)
+
+
+def update(model: nn.Module, optimizer: Optimizer, loss: Tensor, clip: float | None) -> None:
     optimizer.zero_grad()
-    if loss is not None:
-        loss.backward()
-    processes.add_gradients(model)
+    loss.backward()
     if clip:
         nn.utils.clip_grad_value_(model.parameters(), clip)
     optimizer.step()
 
 
+@fast_kernels()
 def fit[T](
     model: nn.Module,
     task: Task[T],
@@ -83,17 +96,18 @@ def fit[T](
     optimizer = make_optimizer(model, settings)
     checkpoint = folder / "checkpoint.safetensors"
     history, best = _resume(checkpoint, model, optimizer)
+    objective = processes.prepare(_Objective(model, task))
     for epoch in range(len(history), settings.epochs):
         # Seeding each epoch afresh makes a resumed run equal to an unbroken one.
         torch.manual_seed(random.Random(f"{seed}/{epoch}/{processes.rank}").getrandbits(63))
-        optimizer.param_groups[0]["lr"] = settings.learning_rate * settings.decay ** (epoch // settings.decay_every)
         batches = list(task.batches(epoch, random.Random(f"{seed}/{epoch}")))
-        row = {"epoch": epoch + 1} | _train_epoch(model, optimizer, task, batches, epoch, settings.clip, processes)
+        row = {"epoch": epoch + 1} | _train_epoch(objective, optimizer, batches, epoch, settings, processes)
         if (epoch + 1) % settings.validate_every == 0 or epoch + 1 == settings.epochs:
             model.eval()
             with torch.inference_mode():
                 row |= task.validate()
-            if row["merit"] > max((each["merit"] for each in history if "merit" in each), default=-math.inf):
+            earlier = (each["merit"] for each in history if math.isfinite(each.get("merit", math.nan)))
+            if math.isfinite(row["merit"]) and row["merit"] > max(earlier, default=-math.inf):
                 best = {name: tensor.detach().clone() for name, tensor in model.state_dict().items()}
             if processes.rank == 0:
                 figures = ", ".join(
@@ -105,37 +119,39 @@ def fit[T](
         history.append(row)
         if processes.rank == 0:
             _save(checkpoint, model, optimizer, history, best)
+    if not best:
+        raise InputError("validation never gave a finite figure, so no epoch can be kept. Lower the learning rate")
     model.load_state_dict(best)
     model.eval()
     return history
 
 
 def _train_epoch[T](
-    model: nn.Module,
-    optimizer: torch.optim.Adam,
-    task: Task[T],
+    objective: nn.Module,
+    optimizer: Optimizer,
     batches: list[Sequence[T]],
     epoch: int,
-    clip: float | None,
+    settings: TrainingSettings,
     processes: Processes,
 ) -> dict[str, float]:
-    model.train()
+    objective.train()
     totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros(2, dtype=torch.float64))
-    for batch in progress(batches, f"epoch {epoch + 1}"):
+    for number, batch in enumerate(progress(batches, f"epoch {epoch + 1}"), 1):
+        for group in optimizer.param_groups:
+            group["lr"] = learning_rate(settings, epoch, number / len(batches))
+        # A process that a small batch leaves without work must still take part, so it counts for nothing.
         own = batch[processes.rank :: processes.count]
-        with mixed_precision(next(model.parameters()).device):
-            sums = task.objective(own, epoch) if own else None
-        count = processes.add(sums.count if sums else 0)
-        update(model, optimizer, sums.loss / count if sums else None, clip, processes)
-        if sums:
-            for name, pair in {"loss": (sums.loss.item(), sums.count), **sums.logs}.items():
-                totals[name] += torch.tensor(pair)
-            if not totals["loss"].isfinite().all():
-                raise InputError(f"the loss stopped being finite in epoch {epoch + 1}. Lower the learning rate")
+        (loss, sums), weight = objective(own or batch[:1], epoch), 1 if own else 0
+        share = weight * processes.count / processes.add(weight * sums.count)  # the gradients are averaged
+        update(objective, optimizer, share * loss, settings.clip)
+        for name, pair in {"loss": (loss.item(), sums.count), **sums.logs}.items():
+            totals[name] += weight * torch.tensor(pair)
+        if not totals["loss"].isfinite().all():
+            raise InputError(f"the loss stopped being finite in epoch {epoch + 1}. Lower the learning rate")
     return {name: processes.add(float(total)) / processes.add(float(count)) for name, (total, count) in totals.items()}
 
 
-def _save(path: Path, model: nn.Module, optimizer: torch.optim.Adam, history: History, best: dict[str, Tensor]) -> None:
+def _save(path: Path, model: nn.Module, optimizer: Optimizer, history: History, best: dict[str, Tensor]) -> None:
     tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
     tensors |= {f"best/{name}": tensor for name, tensor in best.items()}
     for number, moments in optimizer.state_dict()["state"].items():
@@ -144,13 +160,7 @@ def _save(path: Path, model: nn.Module, optimizer: torch.optim.Adam, history: Hi
         save_weights(tensors, scratch, history=json.dumps(history))
 
 
-def save_weights(tensors: Mapping[str, Tensor], path: Path, **metadata: str) -> None:
-    # safetensors' own writer makes a file that other users of a shared cache cannot read.
-    plain = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
-    path.write_bytes(save(plain, {"format": "1", **metadata}))
-
-
-def _resume(path: Path, model: nn.Module, optimizer: torch.optim.Adam) -> tuple[History, dict[str, Tensor]]:
+def _resume(path: Path, model: nn.Module, optimizer: Optimizer) -> tuple[History, dict[str, Tensor]]:
     if not path.exists():
         return [], {}
     groups: dict[str, dict[str, Tensor]] = defaultdict(dict)

@@ -1,13 +1,25 @@
 """Cross-entropy, and the word-cluster loss of Gkountakos et al. (Eq. 1-4) with its soft form."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from vcap_lib.base.errors import InputError
+from vcap_lib.base.settings import Settings
 from vcap_lib.text.vocabulary import SPECIAL
+
+LOSSES = ("cross-entropy", "cluster", "soft", "control")
+
+
+class LossSettings(Settings):
+    name: str = "cross-entropy"
+    clusters: PositiveInt = 20
+    lam: PositiveFloat = 0.3
 
 
 @dataclass(frozen=True)
@@ -17,6 +29,12 @@ class Tokens:
     logits: Tensor  # (tokens, vocabulary)
     targets: Tensor  # (tokens,)
     caption: Tensor  # (tokens,): the caption that each belongs to, counted from 0
+
+    @classmethod
+    def of(cls, logits: Tensor, targets: Tensor, padding: int = -100) -> "Tokens":
+        """From padded `logits` (captions, longest, vocabulary) and the `targets` (captions, longest) that they tell."""
+        real = targets != padding
+        return cls(logits[real], targets[real], real.nonzero()[:, 0])
 
     @cached_property
     def cross_entropy(self) -> Tensor:
@@ -44,16 +62,30 @@ def scaled_cross_entropy(factor: float) -> Loss:
 class ClusterLoss:
     """Each caption's cross-entropy, times the distance between true and predicted cluster counts, over lambda.
 
-    `clusters` gives the cluster of each word after the special tokens, which belong to none.
+    `clusters` gives the cluster of each word of a vcap vocabulary, after its four special tokens, which belong to none.
+    For any other vocabulary, use `of_ids`.
     """
 
     def __init__(self, clusters: Tensor, lam: float, soft: bool = False) -> None:
-        self.membership = nn.functional.pad(nn.functional.one_hot(clusters), (0, 0, len(SPECIAL), 0)).float()
+        of_id = nn.functional.pad(torch.as_tensor(clusters).long(), (len(SPECIAL), 0), value=-1)
+        self.membership = nn.functional.one_hot(of_id + 1)[:, 1:].float()  # (vocabulary, clusters)
         self.lam, self.soft = lam, soft
+
+    @classmethod
+    def of_ids(cls, clusters: Tensor | np.ndarray | Sequence[int], lam: float, soft: bool = False) -> "ClusterLoss":
+        """`clusters` has an entry for every id, which is -1 for a token in no cluster."""
+        loss = cls(torch.as_tensor(clusters), lam, soft)
+        loss.membership = loss.membership[len(SPECIAL) :]
+        return loss
 
     def distances(self, tokens: Tokens) -> Tensor:
         """(captions,). The arg-max passes no gradient; the soft form counts each word by its probability."""
         membership = self.membership = self.membership.to(tokens.logits.device)
+        if tokens.logits.shape[-1] != len(membership):
+            raise InputError(
+                f"the logits are of {tokens.logits.shape[-1]:,} ids, but the clusters of {len(membership):,}. "
+                "ClusterLoss puts four special ids in front; ClusterLoss.of_ids takes a cluster for every id"
+            )
         predicted = (
             tokens.logits.float().softmax(-1) @ membership if self.soft else membership[tokens.logits.argmax(-1)]
         )

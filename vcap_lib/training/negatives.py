@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from vcap_lib.models.interface import Words
+from vcap_lib.models.inputs import Words
 from vcap_lib.training.examples import Examples
 
 TRUE = "true"

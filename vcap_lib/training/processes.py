@@ -21,9 +21,15 @@ class Processes:
 
     @classmethod
     def from_torchrun(cls) -> "Processes":
-        from accelerate import Accelerator
+        from accelerate import Accelerator, DistributedDataParallelKwargs
 
-        return cls(Accelerator(cpu=not torch.cuda.is_available()))
+        # The context's weights rest in a batch of first sentences.
+        sharing = DistributedDataParallelKwargs(find_unused_parameters=True)
+        return cls(Accelerator(cpu=not torch.cuda.is_available(), kwargs_handlers=[sharing]))
+
+    def prepare(self, module: nn.Module) -> nn.Module:
+        """From now on, `backward` leaves it with the mean of all processes' gradients."""
+        return self._accelerator.prepare(module) if self.count > 1 else module
 
     def add(self, value: float) -> float:
         """The sum over all processes. It returns once all have called it."""
@@ -40,15 +46,3 @@ class Processes:
             self._accelerator, self.count = None, 1
             del os.environ["WORLD_SIZE"]  # so that its children do not look for the group
         return self.rank == 0
-
-    def add_gradients(self, model: nn.Module) -> None:
-        if self.count == 1:
-            return
-        parameters = list(model.parameters())
-        # Adam passes over a parameter without a gradient, so it must also be known whether any process had one.
-        used = parameters[0].new_tensor([each.grad is not None for each in parameters])
-        gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in parameters]
-        total = self._accelerator.reduce(torch.cat([used, *(each.flatten() for each in gradients)]), "sum")
-        used, *gradients = total.split([len(parameters), *(each.numel() for each in parameters)])
-        for parameter, gradient, is_used in zip(parameters, gradients, used.tolist(), strict=True):
-            parameter.grad = gradient.view_as(parameter) if is_used else None

@@ -76,16 +76,16 @@ class FileBankStage(PartedStage):
             self.doubts.add(rule, str(query.file))
         files = [settings.captions, settings.shards, self.imported, settings.images]
         depends_on = [files, [sources.fingerprint(name, sampled=True) for name in files], self.backbone, self.size]
-        super().__init__(sources.cache, depends_on, sources.demo)
+        self.encoding = sources.settings.encoding
+        super().__init__(sources.cache, depends_on + [self.encoding] * bool(self.encoding), sources.demo)
 
     def parts(self) -> Sequence[Callable[[Path], None]]:
-        self.sources.notes.catch_up()
         for line in self.doubts.lines():
             say(line)
         if self.settings.shards:
             shards = list_shards(self.sources.path(self.settings.shards))
             return [partial(self._write, partial(self._from_shard, shard)) for shard in shards]
-        entries = self._with_files(read_captioned_images(self.sources.path(str(self.settings.captions))))
+        entries = self._with_files(read_captioned_images(self.sources.path(str(self.settings.captions)), self.encoding))
         embed: Callable[[Sequence[CaptionedImage], Remarks], Embedded]
         if self.imported:
             embed = partial(self._from_vectors, import_features(self.sources.path(self.imported)))

@@ -1,144 +1,70 @@
-"""Training a captioner: the generator or S2VT, under any loss."""
+"""The captioner: a network, which is trained under any loss, or a function, which is not."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
 import torch
-from safetensors.torch import load_file
 from torch import nn
 
-from vcap_lib.base.device import best_device
-from vcap_lib.base.files import read_json, write_json
-from vcap_lib.base.plugins import look_up
-from vcap_lib.data.model import Event
-from vcap_lib.data.predictions import Predictions
-from vcap_lib.decoding.paragraphs import Decoder
+from vcap_lib.base.errors import InputError
+from vcap_lib.base.plugins import look_up, short_name
+from vcap_lib.captioning.answers import Answers
+from vcap_lib.captioning.blueprint import Blueprint
+from vcap_lib.captioning.narrator import Narrator
+from vcap_lib.decoding.stepping import NetworkCaptioner
+from vcap_lib.decoding.turns import Captioner
 from vcap_lib.evaluation.java import shared_meteor
 from vcap_lib.evaluation.scoring import score
-from vcap_lib.models.attention import StreamProjection
-from vcap_lib.models.building import build_captioner
-from vcap_lib.models.interface import Captioner, Words
+from vcap_lib.models.catalogue import name_in_keys
+from vcap_lib.models.network import Network
 from vcap_lib.study.cache import Stage
-from vcap_lib.study.settings import GeneratorSettings, LossSettings, S2vtSettings
-from vcap_lib.study.stages.features import Events
-from vcap_lib.study.stages.retrieval import PhraseStage
-from vcap_lib.study.stages.text import ClusterStage, VocabularyStage
+from vcap_lib.study.stages.material import Material
+from vcap_lib.study.stages.text import ClusterStage
+from vcap_lib.study.stages.trained import TrainedStage
 from vcap_lib.training.captioning import captioning_task, validation_cross_entropy
-from vcap_lib.training.examples import Examples, Noise
-from vcap_lib.training.loop import History, fit, save_weights
-from vcap_lib.training.losses import ClusterLoss, Loss, cross_entropy, scaled_cross_entropy
-
-LOSSES = ("cross-entropy", "cluster", "soft", "control")
+from vcap_lib.training.loop import History, fit
+from vcap_lib.training.losses import LOSSES, ClusterLoss, Loss, LossSettings, cross_entropy, scaled_cross_entropy
 
 
-@dataclass(frozen=True)
-class Material:
-    """What a model reads. `streams` are those of the events' streams that it looks at."""
-
-    events: Events
-    vocabulary: VocabularyStage
-    streams: tuple[str, ...]
-    max_words: int
-    phrases: PhraseStage | None = None
-    k_aux: int = 1
-    noise: float = 0.0  # on the vectors of captions without a video
-
-    @property
-    def stages(self) -> list[Stage | None]:
-        return [self.events, self.vocabulary, self.phrases]
-
-    @property
-    def depends_on(self) -> list[object]:
-        return [self.streams, self.max_words, self.phrases and self.k_aux, self.noise]
-
-    @cached_property
-    def examples(self) -> Examples:
-        features = {name: self.events.features[name] for name in self.streams}
-        auxiliary = self.phrases.auxiliary if self.phrases else None
-        text = self.vocabulary.vocabulary, self.max_words, auxiliary, self.k_aux
-        return Examples(self.events.videos, features, *text, best_device(), Noise(self.events.text_count, self.noise))
-
-    def as_predictions(self, chosen: Mapping[str, list[Words]], split: str) -> Predictions:
-        return {
-            video.id: [
-                Event((self.vocabulary.vocabulary.decode(words),), event.start, event.end)
-                for event, words in zip(video.events, chosen[video.id], strict=True)
-            ]
-            for video in self.events.videos
-            if video.split == split and video.id in chosen
-        }
-
-
-class TrainedStage(Stage):
-    """A stage that leaves a network's weights and a row of figures for each epoch."""
-
-    material: Material
-    seed: int
-
-    def build(self) -> nn.Module:
-        raise NotImplementedError
-
-    def fresh(self) -> nn.Module:
-        torch.manual_seed(self.seed)
-        model = self.build()
-        projections = [module for module in model.modules() if isinstance(module, StreamProjection)]
-        for projection, stream in zip(projections, self.material.examples.features.values(), strict=False):
-            projection.mean.copy_(torch.from_numpy(stream.mean))
-            projection.scale.fill_(stream.scale)
-        return model.to(best_device())
-
-    def save(self, folder: Path, model: nn.Module, history: History) -> None:
-        save_weights(model.state_dict(), folder / "weights.safetensors")
-        write_json(folder / "history.json", {"format": 1, "epochs": history})
-
-    @cached_property
-    def network(self) -> nn.Module:
-        weights = load_file(self.folder / "weights.safetensors")
-        model = self.build()
-        model.load_state_dict(weights)
-        return model.to(best_device()).eval()
-
-    def history(self) -> History:
-        return read_json(self.folder / "history.json")["epochs"]
-
-
-class CaptionerStage(TrainedStage):
+class NetworkStage(TrainedStage):
     name = "captioner"
     collective = True
 
     def __init__(
         self,
+        blueprint: Blueprint,
         material: Material,
-        settings: GeneratorSettings | S2vtSettings,
         loss: LossSettings,
         clusters: ClusterStage,
         protocol: str,
         seed: int,
     ) -> None:
-        self.material, self.settings, self.loss, self.protocol, self.seed = material, settings, loss, protocol, seed
+        self.blueprint, self.material, self.loss, self.protocol, self.seed = blueprint, material, loss, protocol, seed
+        look_up("loss", loss.name, dict.fromkeys(LOSSES))
         self.clusters = clusters if loss.name in ("cluster", "soft") else None
         self.imitated = None
         if loss.name == "control":
             published = loss.model_copy(update={"name": "cluster"})
-            self.imitated = CaptionerStage(material, settings, published, clusters, protocol, seed)
-        self.fusion = settings.fusion if isinstance(settings, GeneratorSettings) else None
-        kind = f"generator, fusion {Path(self.fusion).name}" if self.fusion else "S2VT"
-        self.label = f"({kind}, loss {Path(loss.name).name}, seed {seed})"
-        depends_on = [material.depends_on, self.fusion, settings, loss if self.clusters else loss.name, protocol, seed]
+            self.imitated = NetworkStage(blueprint, material, published, clusters, protocol, seed)
+        phrases = " with phrases" if material.phrases else ""
+        self.label = f"({short_name(blueprint.name)}{phrases}, loss {short_name(loss.name)}, seed {seed})"
+        network = name_in_keys(blueprint.name, blueprint.settings), blueprint.options
+        depends_on = [material.depends_on, *network, loss if self.clusters else loss.name, protocol, seed]
         super().__init__(material.events.cache, depends_on, *material.stages, self.clusters, self.imitated)
 
-    def build(self) -> Captioner:
-        examples, settings = self.material.examples, self.settings
-        sizes = examples.stream_widths, len(examples.vocabulary), settings.width, settings.dropout
-        return build_captioner(self.fusion, *sizes)
+    def modules(self) -> list[str]:
+        return [*super().modules(), *(each.__module__ for each in self.blueprint.part.__mro__)]
 
-    @property
-    def model(self) -> Captioner:
-        assert isinstance(self.network, Captioner)
-        return self.network
+    def build(self, stream_widths: dict[str, int], vocabulary_size: int) -> Network:
+        return self.blueprint.network(stream_widths, vocabulary_size)
+
+    def captioner(self) -> Captioner:
+        assert isinstance(self.network, Network)
+        return NetworkCaptioner(self.network)
+
+    def has_asked(self, what: str) -> bool:
+        return what == "steps" or (what == "retrieved" and self.material.phrases is not None)
 
     def _loss(self) -> Loss:
         if self.clusters:
@@ -150,28 +76,56 @@ class CaptionerStage(TrainedStage):
         return look_up("loss", self.loss.name, dict.fromkeys(LOSSES, cross_entropy))
 
     def make(self, folder: Path) -> None:
-        model, settings = self.fresh(), self.settings
-        assert isinstance(model, Captioner)
-        task = captioning_task(
-            model,
-            self.material.examples,
-            self._loss(),
-            settings.batch_size,
-            settings.captions_per_event,
-            settings.context_from if isinstance(settings, GeneratorSettings) else 0,
-            lambda: self._validate(model),
-        )
+        model, settings = self.fresh(), self.blueprint.settings
+        assert isinstance(model, Network)
+        task = captioning_task(model, self.material.examples, self._loss(), settings, lambda: self._validate(model))
         with shared_meteor():
             history = fit(model, task, settings, self.seed, folder, self.cache.processes)
         if self.cache.processes.rank == 0:
             self.save(folder, model, history)
 
-    def _validate(self, model: Captioner) -> dict[str, float]:
-        examples, metric = self.material.examples, self.settings.choose_by
-        loss = validation_cross_entropy(model, examples)
+    def _validate(self, model: Network) -> dict[str, float]:
+        material, metric = self.material, self.blueprint.settings.choose_by
+        loss = validation_cross_entropy(model, material.examples)
         if metric == "cross-entropy":
             return {"validation cross-entropy": loss, "merit": -loss}
-        predictions = self.material.as_predictions(Decoder(model).describe(examples, examples.split("val")), "val")
-        references = [video for video in examples.videos if video.split == "val"]
+        predictions = Narrator(NetworkCaptioner(model)).describe(material, material.split("val"))
+        references = [video for video in material.videos if video.split == "val"]
         merit = score(predictions, references, self.protocol, meteor=metric == "METEOR").scores[metric]
         return {"validation cross-entropy": loss, f"validation {metric}": merit, "merit": merit}
+
+
+class FunctionStage(Stage):
+    """Its folder gathers the function's answers. `may_read` are the stages that the function could ask for."""
+
+    name = "captioner"
+
+    def __init__(
+        self, blueprint: Blueprint, material: Material, may_read: Sequence[Stage], given: object, seed: int
+    ) -> None:
+        self.blueprint, self.material, self.on_request, self.seed = blueprint, material, may_read, seed
+        self.label = f"({short_name(blueprint.name)}, seed {seed})"
+        super().__init__(material.events.cache, [blueprint.name, blueprint.options, given, seed], material.sources.demo)
+
+    def make(self, folder: Path) -> None:
+        """Nothing is known until it is asked."""
+
+    @property
+    def _answers(self) -> Answers:
+        return Answers(self.folder / "answers")
+
+    def captioner(self) -> Captioner:
+        return self.blueprint.function(self.seed, self._answers)
+
+    def has_asked(self, what: str) -> bool:
+        return self._answers.has_asked(what)
+
+    @property
+    def network(self) -> nn.Module:
+        raise InputError(f"{short_name(self.blueprint.name)} is a function, and has no network")
+
+    def history(self) -> History:
+        return []
+
+
+type CaptionerStage = NetworkStage | FunctionStage

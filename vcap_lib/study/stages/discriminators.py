@@ -1,4 +1,4 @@
-"""The frozen generator's samples, and the discriminators that learn against them."""
+"""The frozen captioner's samples, and the discriminators that learn against them."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,12 +7,15 @@ from pathlib import Path
 from torch import nn
 
 from vcap_lib.base.files import read_json, write_json
-from vcap_lib.decoding.paragraphs import Decoder, DecodingSettings
-from vcap_lib.models.building import build_discriminator
-from vcap_lib.models.interface import Words
+from vcap_lib.captioning.narrator import Narrator
+from vcap_lib.decoding.selectors import SelectorSettings
+from vcap_lib.decoding.turns import DecodingSettings
+from vcap_lib.models.discriminators import DiscriminatorSettings, build_discriminator
+from vcap_lib.models.inputs import Words
 from vcap_lib.study.cache import PartedStage
-from vcap_lib.study.settings import DiscriminatorSettings
-from vcap_lib.study.stages.captioner import CaptionerStage, Material, TrainedStage
+from vcap_lib.study.stages.captioner import CaptionerStage
+from vcap_lib.study.stages.material import Material
+from vcap_lib.study.stages.trained import TrainedStage
 from vcap_lib.training.discriminating import discriminator_task
 from vcap_lib.training.loop import fit
 
@@ -32,14 +35,16 @@ class SampleStage(PartedStage):
         return [partial(self._sample, number) for number in range(self.rounds)]
 
     def _sample(self, number: int, path: Path) -> None:
-        examples = self.captioner.material.examples
-        seed = 1000 * (self.captioner.seed + 1) + number
-        decoder = Decoder(self.captioner.model, "sample", DecodingSettings(samples=1, temperature=1), seed=seed)
+        material, seed = self.captioner.material, 1000 * (self.captioner.seed + 1) + number
+        # A network draws one sample. Of a function's sentences, one is drawn.
+        selector, decoding = SelectorSettings(weights={"random": 1}), DecodingSettings(samples=1, temperature=1)
+        narrator = Narrator(self.captioner.captioner(), selector, decoding, seed)
         sentences: dict[int, Words] = {}
         for split in ("train", "val") if number == 0 else ("train",):
-            videos = examples.split(split)
-            for name, chosen in decoder.describe(examples, videos).items():
-                sentences |= zip(videos[name], chosen, strict=True)
+            videos = material.split(split)
+            for name, said in narrator.describe(material, videos).items():
+                encoded = (tuple(material.vocabulary.encode(each.sentences[0])[: material.max_words]) for each in said)
+                sentences |= zip(videos[name], encoded, strict=True)
         write_json(path, {"format": 1, "sentences": sentences}, indent=None)
 
     def samples(self) -> list[dict[int, Words]]:
@@ -56,12 +61,10 @@ class DiscriminatorStage(TrainedStage):
         self.kind, self.material, self.settings, self.seed = kind, material, settings, captioner.seed
         self.samples, self.label = SampleStage(captioner, min(settings.rounds, settings.epochs)), f"({kind})"
         used = settings.model_dump(exclude={"head"} if kind in ("visual", "language") else None, exclude_defaults=True)
-        super().__init__(captioner.cache, [kind, used], self.samples, *material.stages)
+        super().__init__(captioner.cache, [kind, used], self.samples, material.events, material.words, material.phrases)
 
-    def build(self) -> nn.Module:
-        examples, settings = self.material.examples, self.settings
-        sizes = examples.stream_widths, len(examples.vocabulary), settings.width, settings.dropout
-        return build_discriminator(self.kind, settings.head, *sizes)
+    def build(self, stream_widths: dict[str, int], vocabulary_size: int) -> nn.Module:
+        return build_discriminator(self.kind, self.settings, stream_widths, vocabulary_size)
 
     def make(self, folder: Path) -> None:
         model, settings, examples = self.fresh(), self.settings, self.material.examples

@@ -96,7 +96,6 @@ class FeatureStage(PartedStage):
             raise InputError(f"{absent}{folder} holds no file of a captioned video, such as '{dataset.videos[0].id}'")
         if self.settings.file:
             say(f"{self.sources.path(self.settings.file)} does not exist, so the features are extracted")
-        self.sources.notes.catch_up()
         self._list_videos()
         earlier = self._earlier()
         return [partial(self._extract, group, earlier) for group in batched(self._clips.values(), _VIDEOS_A_PART)]
@@ -196,7 +195,6 @@ class EventStage(Events):
         super().__init__(sources.cache, [sources.annotations, files, steps, missing], sources.demo, *stages)
 
     def make(self, folder: Path) -> None:
-        self.sources.notes.catch_up()
         remarks, videos = Remarks(), self.sources.dataset.videos
         for name, stream in self.streams.items():
             remarks.add("unreadable videos", *stream.faults())

@@ -13,21 +13,16 @@ from vcap_lib.retrieval.auxiliary import CAPTIONS_KEPT, AuxiliaryText, Orders, r
 from vcap_lib.retrieval.bank import Bank
 from vcap_lib.retrieval.neighbours import (
     Hits,
-    Pool,
     RetrievalSettings,
     captions_of,
-    find_neighbours,
-    order_by_consensus,
     order_by_truth,
-    query_vectors,
     random_neighbour,
-    weighted_pool,
 )
+from vcap_lib.retrieval.retriever import Retriever
 from vcap_lib.study.cache import Stage
 from vcap_lib.study.stages.banks import refuse_held_out_captions
 from vcap_lib.study.stages.features import Events
 from vcap_lib.study.stages.text import VocabularyStage, WordVectors
-from vcap_lib.text.wmd import WordMover
 
 _SCHEMA = pa.schema({"rows": pa.list_(pa.int64()), "cosines": pa.list_(pa.float32())}, metadata={"format": "1"})
 
@@ -36,9 +31,16 @@ class NeighbourStage(Stage):
     name = "neighbours"
 
     def __init__(
-        self, events: Events, banks: Sequence[Stage], stream: str, settings: RetrievalSettings, seed: int
+        self,
+        events: Events,
+        banks: Sequence[Stage],
+        stream: str,
+        settings: RetrievalSettings,
+        vectors: WordVectors,
+        seed: int,
     ) -> None:
         self.events, self.banks, self.stream, self.settings = events, banks, stream, settings
+        self.vectors = vectors
         self.random = settings.order == "random"
         self.seed = seed if self.random or settings.break_ties else None
         depends_on = [stream, settings.query, settings.pool, self.random, self.seed, settings.centre]
@@ -48,6 +50,10 @@ class NeighbourStage(Stage):
     def bank(self) -> Bank:
         return Bank([stage.folder for stage in self.banks])
 
+    @cached_property
+    def retriever(self) -> Retriever:
+        return Retriever(self.bank, self.settings.model_copy(update={"stream": self.stream}), self.vectors.load)
+
     def make(self, folder: Path) -> None:
         refuse_held_out_captions(self.bank, self.events.videos)
         owners = [video.id for video in self.events.videos for _ in video.events]
@@ -55,9 +61,7 @@ class NeighbourStage(Stage):
             chance = np.random.default_rng(self.seed)
             found = [[(row, np.nan) for row in random_neighbour(self.bank, video, chance)] for video in owners]
         else:
-            settings = self.settings
-            queries = query_vectors(self.events.features[self.stream], settings.query, settings.centre)
-            found = find_neighbours(self.bank, queries, owners, settings.pool, self.seed, settings.centre)
+            found = self.retriever.search(self.events.features[self.stream], owners, self.seed)
         rows = [{"rows": [row for row, _ in hits], "cosines": [cosine for _, cosine in hits]} for hits in found]
         pq.write_table(pa.Table.from_pylist(rows, _SCHEMA), folder / "neighbours.parquet")
 
@@ -66,28 +70,27 @@ class NeighbourStage(Stage):
         rows = pq.read_table(self.folder / "neighbours.parquet").to_pylist()
         return [list(zip(row["rows"], row["cosines"], strict=True)) for row in rows]
 
-    def pool(self, event: int) -> Pool:
-        return weighted_pool(self.bank, self.neighbours[event])
-
 
 class OrderStage(Stage):
     name = "orders"
 
-    def __init__(self, neighbours: NeighbourStage, vectors: WordVectors, order: str) -> None:
+    def __init__(self, neighbours: NeighbourStage, order: str) -> None:
+        vectors = neighbours.vectors
         super().__init__(neighbours.cache, [order, vectors.fingerprint()], neighbours)
         self.neighbours, self.vectors, self.order, self.label = neighbours, vectors, order, f"({order})"
 
     def make(self, folder: Path) -> None:
-        mover = WordMover(self.vectors.load())
+        retriever = self.neighbours.retriever
         events = [(video.split, event) for video in self.neighbours.events.videos for event in video.events]
         orders: Orders = {}
         for number, (split, event) in enumerate(progress(events, "reordering")):
-            captions = captions_of(self.neighbours.bank, self.neighbours.neighbours[number])
+            hits = self.neighbours.neighbours[number]
             if split == "train" and self.order == "truth":
-                for at, ordered in enumerate(order_by_truth(captions, event.sentences, mover)):
+                captions = captions_of(retriever.bank, hits)
+                for at, ordered in enumerate(order_by_truth(captions, event.sentences, retriever.mover)):
                     orders[number, at] = ordered[:CAPTIONS_KEPT]
             else:
-                orders[number, None] = order_by_consensus(captions, mover)[:CAPTIONS_KEPT]
+                orders[number, None] = retriever.captions(hits)
         write_orders(folder, orders)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from vcap_lib.data.dataset import Dataset, DataSettings, load_dataset
 from vcap_lib.data.demo import DemoSettings, render_demo
 from vcap_lib.study.cache import Cache, Stage, digest
-from vcap_lib.study.stages.fingerprints import Fingerprints, Notes
+from vcap_lib.study.stages.fingerprints import Fingerprints
 
 _HASHED_UP_TO = 64 * 2**20
 
@@ -30,7 +30,7 @@ class Sources:
     def __init__(self, store: Cache, settings: DataSettings, root: Path) -> None:
         self.cache, self.settings, self._root = store, settings, root
         self.demo = DemoStage(store, settings.demo) if settings.demo else None
-        self.notes = Notes(store.root)
+        self.notes = store.notes
         self._fingerprints = Fingerprints(self.notes)
         self.fingerprint = cache(self._fingerprint)
         self.attempts: dict[str, int] = {}  # kept for the whole study, so that no key changes while it runs
@@ -61,7 +61,9 @@ class Sources:
 
     @cached_property
     def annotations(self) -> str:
-        return digest([self.settings, [self.fingerprint(name) for name in self.settings.text_files()]])
+        return digest(
+            [self.cache.plain(self.settings), [self.fingerprint(name) for name in self.settings.text_files()]]
+        )
 
     @property
     def _can_be_read_now(self) -> bool:
@@ -77,7 +79,7 @@ class Sources:
     def media(self) -> str:
         """The videos that are used and their files, but not their captions: mending a caption extracts nothing."""
         if not self._can_be_read_now:
-            return digest(self.settings)
+            return digest(self.cache.plain(self.settings))
         return self._fingerprints.of_videos(self.dataset.media, self._root) if self.dataset.media else digest({})
 
     @cached_property

@@ -1,0 +1,43 @@
+description: >-
+  4,827 MSR-VTT clips in the official split, about half of each part, on SigLIP features of two to four stills a clip.
+  The systems are a public repository's logged runs, which trained on all 6,513 training clips.
+notice: A subset of MSR-VTT; its scores match no published table
+sources:
+  msrvtt-5k/published: outputs from the repository HaydenFaulkner/Attributes_SVO_Video_Captioning; see docs/data.md
+  msrvtt-5k: a subset of MSR-VTT in its official split; docs/data.md gives its layout
+  flickr-2k: 2,000 images of Flickr8k with Flickr8k.token.txt
+  coco-370: 370 images of COCO (https://cocodataset.org) with their captions
+run: [transformer, advinf]
+protocol: sentence
+systems:
+  faulkner-lstm: msrvtt-5k/published/lstm_1.json
+  faulkner-lstm-ve: msrvtt-5k/published/lstm_1_ve.json
+  faulkner-transformer: msrvtt-5k/published/transformer_1.json
+
+data:
+  annotations: msrvtt-5k/videodatainfo.json
+streams:
+  appearance: {backbone: google/siglip-base-patch16-224, frames: 4, file: msrvtt-5k/features/siglip.h5}
+banks:
+  - captions: flickr-2k/Flickr8k.token.txt
+    images: flickr-2k/images
+    vectors: flickr-2k/siglip.npz
+    backbone: google/siglip-base-patch16-224
+  - captions: coco-370/captions.json
+    images: coco-370/images
+    vectors: coco-370/siglip.npz
+    backbone: google/siglip-base-patch16-224
+
+text: {min_count: 3}
+generator:
+  {width: 256, dropout: 0.3, max_words: 20, epochs: 8, captions_per_event: 5, learning_rate: 0.003, decay: 0.7,
+   decay_every: 2, choose_by: CIDEr-D}
+s2vt:
+  {width: 256, dropout: 0.25, steps: 4, max_words: 20, epochs: 12, captions_per_event: 5, batch_size: 16,
+   learning_rate: 0.003, decay: 0.7, decay_every: 2, choose_by: CIDEr-D}
+transformer: {max_words: 20, captions_per_event: 5}
+discriminators: {width: 64, dropout: 0.3, epochs: 6, rounds: 2, learning_rate: 0.003, validate_every: 2}
+
+variants:
+  best:
+    retrieval: {pool: 20}

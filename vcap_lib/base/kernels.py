@@ -1,0 +1,61 @@
+"""Matrix products through oneDNN, which on AMD's processors is over twice as fast as torch's default, MKL.
+
+The kernels are exchanged below autograd. So every network gains, a user's too, and none has to know of it.
+"""
+
+import platform
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+_LEAST_MULTIPLICATIONS = 2_000_000  # below this, the call costs more than it saves
+_exchanged: list[torch.library.Library] = []
+
+
+@cache
+def onednn_is_faster() -> bool:
+    """On Intel's processors it only loses, since it compiles a kernel for each new number of rows."""
+    description = Path("/proc/cpuinfo")
+    processor = description.read_text() if description.exists() else platform.processor()
+    return torch.backends.mkldnn.is_available() and "AuthenticAMD" in processor
+
+
+@contextmanager
+def fast_kernels() -> Iterator[None]:
+    if _exchanged or not onednn_is_faster():
+        yield
+        return
+    _exchanged.append(torch.library.Library("aten", "IMPL"))
+    try:
+        with warnings.catch_warnings(action="ignore"):  # torch warns of any exchange
+            _exchanged[0].impl("mm", _mm, "CPU")
+            _exchanged[0].impl("addmm", _addmm, "CPU")
+        yield
+    finally:
+        _exchanged.clear()  # torch's own kernels return once the library is dropped
+
+
+def _suits(left: Tensor, right: Tensor) -> bool:
+    fit = left.dim() == right.dim() == 2 and left.shape[1] == len(right) and left.dtype == right.dtype == torch.float32
+    return fit and left.numel() * right.shape[1] >= _LEAST_MULTIPLICATIONS and 0 not in right.stride()
+
+
+def _onednn(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    weight = right.T if right.is_contiguous() else right.T.contiguous()
+    return torch.ops.mkldnn._linear_pointwise(left, weight, bias, "none", [], "")
+
+
+def _mm(left: Tensor, right: Tensor) -> Tensor:
+    # With `out`, it is another operator, which still has torch's kernel.
+    return _onednn(left, right) if _suits(left, right) else torch.mm(left, right, out=left.new_empty(0))
+
+
+def _addmm(bias: Tensor, left: Tensor, right: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    if beta == alpha == 1 and _suits(left, right) and bias.shape == right.shape[1:] and bias.dtype == left.dtype:
+        return _onednn(left, right, bias.contiguous())
+    return torch.addmm(bias, left, right, beta=beta, alpha=alpha, out=left.new_empty(0))

@@ -1,0 +1,81 @@
+"""The tensors that every network is given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from vcap_lib.text.vocabulary import END, PAD, START
+
+PHRASE_SLOTS = 15
+EARLIER_TOKENS = 128
+EMPTY, NOUN, VERB = range(3)
+
+type State = dict[str, Tensor]
+"""Every tensor has the same rows first, so a search can copy or drop hypotheses without knowing the model."""
+
+type Words = tuple[int, ...]
+
+
+def gather(state: State, rows: Tensor | slice) -> State:
+    if isinstance(rows, slice):
+        return {name: tensor[rows] for name, tensor in state.items()}
+    return {name: tensor.index_select(0, rows) for name, tensor in state.items()}
+
+
+@dataclass(frozen=True)
+class Stream:
+    steps: Tensor  # (events, steps, width)
+    mask: Tensor  # (events, steps), true where a step is real
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A row is a sentence to write. Rows of one event share its streams, and each has its own phrases."""
+
+    streams: dict[str, Stream]
+    event: Tensor  # (rows,)
+    phrase_words: Tensor  # (rows, slots, words)
+    phrase_kinds: Tensor  # (rows, slots): EMPTY, NOUN or VERB; the filled slots come first
+    earlier: Tensor  # (rows, tokens): the video's last sentences, each with its end token, padded on the left
+
+
+def phrase_vectors(inputs: Inputs, embedding: nn.Embedding) -> tuple[Tensor, Tensor]:
+    """The mean of each phrase's embeddings (rows, slots, width), and its kind. Every row ends in an empty slot."""
+    slots = int((inputs.phrase_kinds != EMPTY).sum(1).max()) + 1
+    words = inputs.phrase_words[:, :slots]
+    real = (words != PAD)[..., None]  # (rows, slots, words, 1)
+    return (embedding(words) * real).sum(2) / real.sum(2).clamp(min=1), inputs.phrase_kinds[:, :slots]
+
+
+def earlier_tokens(paragraphs: Sequence[Sequence[Words]], device: torch.device | None) -> Tensor:
+    """`Inputs.earlier`, from the sentences before each row's."""
+    rows = [
+        [word for words in each[-EARLIER_TOKENS:] for word in (*words, END)][-EARLIER_TOKENS:] for each in paragraphs
+    ]
+    longest = max(map(len, rows))
+    return torch.tensor([[PAD] * (longest - len(row)) + row for row in rows], dtype=torch.long, device=device)
+
+
+@dataclass(frozen=True)
+class Sentences:
+    """Padded sentences that finish with the end token."""
+
+    words: Tensor  # (rows, longest)
+
+    @classmethod
+    def of(cls, sentences: Sequence[Words], device: torch.device | None = None) -> "Sentences":
+        longest = max(map(len, sentences))
+        return cls(
+            torch.tensor([(*words, END) + (PAD,) * (longest - len(words)) for words in sentences], device=device)
+        )
+
+    @property
+    def mask(self) -> Tensor:
+        return self.words != PAD
+
+    @property
+    def shifted(self) -> Tensor:
+        """What a decoder reads in order to write `words`."""
+        return nn.functional.pad(self.words[:, :-1], (1, 0), value=START)

@@ -1,0 +1,75 @@
+"""What the stages that train a network share."""
+
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import nn
+
+from vcap_lib.base.device import best_device
+from vcap_lib.base.errors import InputError
+from vcap_lib.base.files import read_json, write_json
+from vcap_lib.base.weights import save_weights
+from vcap_lib.models.attention import StreamProjection
+from vcap_lib.study.cache import Stage
+from vcap_lib.study.stages.material import Material
+from vcap_lib.training.loop import History
+
+MAX_PARAMETERS = 10**9  # training holds six copies, which is 24 GB
+
+
+class TrainedStage(Stage):
+    """A stage that leaves a network's weights and a row of figures for each epoch."""
+
+    material: Material
+    seed: int
+
+    def build(self, stream_widths: dict[str, int], vocabulary_size: int) -> nn.Module:
+        raise NotImplementedError
+
+    @property
+    def _sizes(self) -> tuple[dict[str, int], int]:
+        return self.material.examples.stream_widths, len(self.material.vocabulary)
+
+    def foresee(self) -> None:
+        self._require_size(dict.fromkeys(self.material.reading.streams, 1), 5)
+
+    def _require_size(self, stream_widths: dict[str, int], vocabulary_size: int) -> None:
+        try:
+            with torch.device("meta"):  # which allots no memory
+                size = sum(each.numel() for each in self.build(stream_widths, vocabulary_size).parameters())
+        except (RuntimeError, NotImplementedError):  # a user's network may need real tensors
+            return
+        if size > MAX_PARAMETERS:
+            raise InputError(f"{self} has at least {size:,} parameters, and the limit is {MAX_PARAMETERS:,}")
+
+    def fresh(self) -> nn.Module:
+        self._require_size(*self._sizes)
+        torch.manual_seed(self.seed)
+        model = self.build(*self._sizes)
+        for projection in (module for module in model.modules() if isinstance(module, StreamProjection)):
+            stream = self.material.features(projection.stream)
+            projection.mean.copy_(torch.from_numpy(stream.mean))
+            projection.scale.fill_(stream.scale)
+        return model.to(best_device())
+
+    def save(self, folder: Path, model: nn.Module, history: History) -> None:
+        save_weights(model.state_dict(), folder / "weights.safetensors")
+        write_json(folder / "history.json", {"format": 1, "epochs": history})
+
+    @cached_property
+    def network(self) -> nn.Module:
+        weights = load_file(self.folder / "weights.safetensors")
+        model = self.build(*self._sizes)
+        try:
+            model.load_state_dict(weights)
+        except RuntimeError:
+            raise InputError(
+                f"the stored weights of {self} are stale, and no longer fit the code. Add `--force {self.name}` "
+                f'to `vcap run`, or call `unit.forget("{self.name}")`'
+            ) from None
+        return model.to(best_device()).eval()
+
+    def history(self) -> History:
+        return read_json(self.folder / "history.json")["epochs"]
