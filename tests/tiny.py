@@ -4,7 +4,6 @@ import json
 import random
 from types import SimpleNamespace
 
-import av
 import numpy as np
 import torch
 import yaml
@@ -133,6 +132,8 @@ def batch(data, split="train"):
 
 def write_video(path, shades, rate=4, codec="mpeg4", size=(32, 24)):
     """A frame for each shade: a grey level or an RGB colour."""
+    import av  # a GPU's node may lack it
+
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=rate, width=size[0], height=size[1])

@@ -13,7 +13,8 @@ import torch
 
 from vcap_lib.base.arrays import open_hdf5
 from vcap_lib.base.errors import InputError, some
-from vcap_lib.data.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, FileFinder, files_under
+from vcap_lib.data.ids import without_extension
+from vcap_lib.data.media import FileFinder, files_under
 from vcap_lib.features.streams import Rows
 
 type FeatureSource = Callable[[str], Rows | None]
@@ -31,11 +32,11 @@ def import_features(path: Path) -> FeatureSource:
     def with_extensions() -> dict[str, list[str]]:
         found = defaultdict(list)
         for name in names:
-            found[_without_extension(name)].append(name)
+            found[without_extension(name)].append(name)
         return found
 
     def look_up(name: str) -> np.ndarray | None:
-        for spelling in dict.fromkeys([name, _without_extension(name)]):
+        for spelling in dict.fromkeys([name, without_extension(name)]):
             if (vectors := read(spelling)) is not None:
                 return vectors
         if len(longer := with_extensions().get(name, [])) > 1:
@@ -59,11 +60,6 @@ def import_features(path: Path) -> FeatureSource:
         return Rows(vectors)
 
     return source
-
-
-def _without_extension(name: str) -> str:
-    suffix = Path(name).suffix
-    return name.removesuffix(suffix) if suffix.lower() in VIDEO_SUFFIXES | IMAGE_SUFFIXES else name
 
 
 def _open_folder(folder: Path) -> tuple[Iterable[str], Callable[[str], np.ndarray | None]]:
