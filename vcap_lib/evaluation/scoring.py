@@ -16,7 +16,7 @@ from vcap_lib.data.letters import lacks_spaces, other_letters
 from vcap_lib.data.model import Event, Video, merge_shared_spans
 from vcap_lib.data.predictions import Predictions, with_ids_of
 from vcap_lib.evaluation.diversity import plain_words, video_diversity
-from vcap_lib.evaluation.intervals import estimate, point_scores
+from vcap_lib.evaluation.intervals import estimate, point_scores, scores_from_sums
 from vcap_lib.evaluation.java import ptb_tokenize
 from vcap_lib.evaluation.protocols import MAX_DENSE_PREDICTIONS, PROTOCOLS, TOKENISATIONS
 
@@ -36,6 +36,11 @@ class Result:
     def as_json(self) -> dict[str, Any]:
         intervals = {name: [each.low, each.high] for name, each in estimate([self.statistics]).items()}
         return {"scores": self.scores, "intervals": intervals, "coverage": self.coverage, "signature": self.signature}
+
+    def per_video(self) -> pd.DataFrame:
+        """A row for each reference video: its id in `video`, and each metric on the scale of `scores`."""
+        scores = scores_from_sums({name: column.to_numpy(float) for name, column in self.statistics.items()})
+        return pd.DataFrame({"video": self.statistics.index, **scores})
 
 
 def score_captions(predictions: Texts, references: Texts, *, protocol: str = "sentence", meteor: bool = True) -> Result:

@@ -39,6 +39,7 @@ class StudySettings(Settings):
     run: list[str] = Field(default=["advinf"], min_length=1)
     always_run: list[str] = []
     variants: dict[str, dict[str, Any]] = {}
+    sweep: dict[str, Annotated[list[JsonValue], Field(min_length=1)]] = {}
     systems: dict[str, str | Annotated[list[str], Field(min_length=1)]] = {}
     baseline: str = "advinf"
 
