@@ -22,6 +22,7 @@ dependencies:
   - gensim>=4.4
   - pot>=0.9.6,<0.9.8  # its inner solver is imported, which any release may change
   - rapidfuzz
+  - regex
   - scikit-learn
   - statsmodels
   - pycocoevalcap=1.2
@@ -35,6 +36,7 @@ dependencies:
   - pydantic>=2
   - pyyaml
   - beautifulsoup4
+  - cloudpickle
   - filelock
   - typer
   - tqdm
@@ -59,6 +61,9 @@ dependencies:
       - faiss-cpu; sys_platform != "darwin"
       # conda-forge's tensorboard needs an older Abseil than av does.
       - tensorboard
+      # Pretrained video-language models. SmolVLM2's processor spells out numbers.
+      - peft
+      - num2words
       # Development
       - import-linter
       - playwright

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from safetensors.torch import load_file
 from tiny import MINIATURE
 
@@ -115,3 +116,35 @@ def test_two_processes_under_torchrun_train_the_weights_of_one(study_file, tmp_p
     for name, weights in one.items():
         assert two[name].numpy() == pytest.approx(weights.numpy(), abs=1e-4), name
     assert (tmp_path / "two/run/index.html").exists()
+
+
+def test_a_file_that_is_damaged_at_its_old_size_is_made_again(study_file, tmp_path):
+    expected = run(study_file, tmp_path).units[0].history()
+    (file,) = (tmp_path / "vcap-cache").glob("captioner/*/history.json")
+    before = file.stat()
+    file.write_text(file.read_text().replace("1", "2"))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert run(study_file, tmp_path).units[0].history().equals(expected)
+
+
+def test_an_emptied_part_with_an_emptied_manifest_is_made_again(study_file, tmp_path):
+    expected = run(study_file, tmp_path, "selector=greedy").units[0].predictions()
+    for file in (tmp_path / "vcap-cache").glob("*/*/*"):
+        file.write_bytes(b"")
+    assert run(study_file, tmp_path, "selector=greedy").units[0].predictions() == expected
+
+
+def test_the_command_shows_the_space_and_removes_only_what_is_named(vcap, study_file, tmp_path):
+    run(study_file, tmp_path, "selector=greedy").units[0].predictions()
+    root = tmp_path / "vcap-cache"
+    (root / "captioner" / ("0" * 16)).mkdir()
+    (root / "captioner" / ("0" * 16) / "checkpoint.safetensors").write_bytes(bytes(5_000_000))
+    assert vcap("cache", "--cache", root)[1].splitlines()[1].split() == ["captioner", "5.03MB", "2", "0", "1"]
+    for wrong in (["../data", "--remove"], ["--remove"]):
+        assert vcap("cache", *wrong, "--cache", root)[0] == 2
+    with FileLock(root / "locks" / f"{'0' * 16}.lock"):
+        assert "stays" in vcap("cache", "unfinished", "--remove", "--cache", root)[2]
+    assert "Removed 2 entries" in vcap("cache", "unfinished", "predictions", "--remove", "--cache", root)[1]
+    work = run(study_file, tmp_path, "selector=greedy")
+    work.units[0].predictions()
+    assert [name.partition("/")[0] for name in work.study._cache.seconds] == ["predictions"]

@@ -44,7 +44,8 @@ def test_an_edit_is_named_on_stderr_and_in_the_report_until_the_stage_is_made_ag
     before.unit("advinf").result("test")
     (line,) = capsys.readouterr().err.splitlines()
     assert line.startswith("stale: captioner") and "models/generator.py" in line and "--force captioner" in line
-    assert stale(study := opened()) == {"advinf": ("captioner",), "s2vt": ()}
+    study = opened()
+    assert stale(study) == {"advinf": ("captioner",), "s2vt": ()}
     write_report(study, study.unit("advinf"), study.finished())
     assert (study.out / "index.html").read_text().count("stale: captioner") == 1
 

@@ -19,6 +19,13 @@ def best_device() -> torch.device:
     return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
 
 
+def describe_device() -> str:
+    device = best_device()
+    if device.type == "cpu":
+        return f"the CPU, with {torch.get_num_threads()} threads"
+    return f"the GPU {torch.cuda.get_device_name(device)} ({device})"
+
+
 def mixed_precision(device: torch.device) -> torch.autocast:
     """bfloat16 on GPUs that have it. It needs no loss scaling, so resuming has no scaler to restore."""
     supported = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

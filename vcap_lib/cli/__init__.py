@@ -5,7 +5,7 @@ import sys
 import typer
 
 from vcap_lib.base.errors import InputError
-from vcap_lib.cli import bench, captioning, scoring, studies
+from vcap_lib.cli import bench, cache, captioning, scoring, studies
 
 __all__ = ["main"]
 
@@ -16,7 +16,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (studies.run, studies.check, captioning.caption, scoring.score, scoring.compare, bench.bench):
+for command in (
+    studies.run,
+    studies.check,
+    captioning.caption,
+    scoring.score,
+    scoring.compare,
+    cache.cache,
+    bench.bench,
+):
     app.command()(command)
 
 

@@ -25,6 +25,9 @@ def run(
     shard: Annotated[
         str, typer.Option(metavar="I/N", help="Do share I of N, from 0, of extraction and inference.")
     ] = "0/1",
+    no_notebooks: Annotated[
+        bool, typer.Option("--no-notebooks", help="Make only scores, figures, tables and the report.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the stages that would run.")] = False,
 ) -> None:
     """Train and score a study's variants, execute its notebooks, and write a report."""
@@ -34,7 +37,7 @@ def run(
     from vcap_lib.study.runner import Run
 
     opened = Study(study, data, out, assignments or [])
-    work = Run(opened, variant or [], only or [])
+    work = Run(opened, variant or [], only or [], with_notebooks=not no_notebooks)
     if dry_run:
         stages = work.pending(force or [])
         print("\n".join([*map(str, stages), *(f"notebook {name}" for name in work.notebooks)]))

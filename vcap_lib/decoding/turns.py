@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor
 
 from vcap_lib.base.settings import Settings
@@ -16,9 +16,9 @@ from vcap_lib.text.vocabulary import Vocabulary
 
 
 class DecodingSettings(Settings):
-    samples: PositiveInt = 100
+    samples: int = Field(default=100, ge=1, le=10_000)
     temperature: float = Field(default=0.2, ge=0)
-    beam: PositiveInt = 3
+    beam: int = Field(default=3, ge=1, le=1000)
 
 
 class EventSource(Protocol):

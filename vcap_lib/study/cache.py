@@ -45,7 +45,16 @@ class Cache:
     shard: tuple[int, int] = (0, 1)  # this process's number from 0, and how many there are
     processes: Processes = field(default_factory=Processes)
     seconds: dict[str, float] = field(default_factory=dict)  # of each stage made here, by its name and key
+    curves: Path | None = None  # where TensorBoard's files go
+    titles: dict[str, str] = field(default_factory=dict)  # by key, the variant and seed that a stage is made for
     announced: set[str] = field(default_factory=set)
+
+    def announce(self, lines: Iterable[str]) -> None:
+        """Say each only once."""
+        for line in lines:
+            if line not in self.announced:
+                self.announced.add(line)
+                say(line)
 
     @cached_property
     def notes(self) -> Notes:
@@ -80,6 +89,13 @@ def code_version() -> str:
         return __version__
     commit = subprocess.run(["git", "rev-parse", "--short", "HEAD"], cwd=checkout, capture_output=True, text=True)
     return f"{__version__} at {commit.stdout.strip() or 'an unknown commit'}"
+
+
+def read_manifest(folder: Path) -> dict[str, Any] | None:
+    with suppress(InputError):
+        if isinstance(manifest := read_json(folder / MANIFEST), dict) and "files" in manifest:
+            return manifest
+    return None
 
 
 def digest(value: Any) -> str:
@@ -123,6 +139,10 @@ class Stage:
     def foresee(self) -> None:
         """Refuse now what would otherwise fail after hours of work on the inputs."""
 
+    def warnings(self) -> list[str]:
+        """What should be said whenever the finished stage is used."""
+        return []
+
     def modules(self) -> list[str]:
         """The code that makes it, with whatever that imports."""
         modules = [type(self).__module__]
@@ -141,10 +161,7 @@ class Stage:
             if not self.is_finished():
                 self._build()
             self._is_ready = True
-        for line in self.staleness():
-            if line not in self.cache.announced:
-                self.cache.announced.add(line)
-                say(line)
+        self.cache.announce([*self.staleness(), *(f"warning: {line}" for line in self.warnings())])
         return self._folder
 
     def _build(self) -> None:
@@ -184,14 +201,8 @@ class Stage:
     def _lock(self, part: str = "") -> FileLock:
         return FileLock(self.cache.root / "locks" / f"{self.key}{part}.lock")
 
-    def _manifest(self) -> dict[str, Any] | None:
-        with suppress(InputError):
-            if isinstance(manifest := read_json(self._folder / MANIFEST), dict) and "files" in manifest:
-                return manifest
-        return None
-
     def is_finished(self) -> bool:
-        if (manifest := self._manifest()) is None:
+        if (manifest := read_manifest(self._folder)) is None:
             return False
         if damaged := damaged_files(self._folder, manifest):
             say(f"{damaged[0]} is missing or damaged, so {self} has to be made again")
@@ -226,7 +237,7 @@ class Stage:
 
     def _code(self) -> Code:
         """What made this stage and all before it."""
-        return manifest.get("code", UNRECORDED) if (manifest := self._manifest()) else {}
+        return manifest.get("code", UNRECORDED) if (manifest := read_manifest(self._folder)) else {}
 
     def stale_stages(self) -> dict["Stage", set[str]]:
         """Where code that has changed since first went into this stage's result, with the files."""

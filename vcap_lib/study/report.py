@@ -23,13 +23,14 @@ _SECTIONS = {
     ),
     "retrieval_": ("Retrieval", "An event's middle frame, and the bank entries nearest to it."),
     "attention_": ("Attention over phrases", "The weight on each retrieved phrase while each word was written."),
+    "sweep_": ("Sweeps", "Each combination on validation. Only the starred one was scored on test."),
     "loss_": ("Losses", "How each model's training went."),
 }
 
 
 def write_report(study: Study, unit: Unit, rows: Sequence[Row]) -> None:
     out = study.out
-    figures = sorted(file.stem for file in (out / "figures").glob("*.png"))
+    figures = sorted(file.stem for file in (out / "figures").glob("[!.]*.png"))
     sections = [(*about, [name for name in figures if name.startswith(start)]) for start, about in _SECTIONS.items()]
     template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
     page = (
@@ -41,9 +42,9 @@ def write_report(study: Study, unit: Unit, rows: Sequence[Row]) -> None:
             stale=list(dict.fromkeys(stage for row in rows for stage in row.stale)),
             signature=next((row.result.signature for row in rows if row.split == "test"), ""),
             sections=[section for section in sections if section[-1]],
-            chapters={file.stem: _title(file) for file in sorted((out / "notebooks").glob("*.html"))},
+            chapters={file.stem: _title(file) for file in sorted((out / "notebooks").glob("[!.]*.html"))},
             figures=figures,
-            tables=sorted(file.stem for file in (out / "tables").glob("*.md")),
+            tables=sorted(file.stem for file in (out / "tables").glob("[!.]*.md")),
             remarks=[*unit.remarks(), *_warnings(rows)] if rows else [],
             version=code_version(),
         )

@@ -1,19 +1,51 @@
-"""A run's results as files: scores.csv, predictions and tables."""
+"""A run's results as files: scores.csv, predictions, tables, the splits' ids, and the versions that were used."""
 
+import io
 from collections.abc import Sequence
+from contextlib import suppress
 
 import pandas as pd
 
+from vcap_lib.base.device import describe_device
 from vcap_lib.base.files import write_json, write_text
+from vcap_lib.base.progress import say
+from vcap_lib.base.versions import versions
+from vcap_lib.data.model import SPLITS
 from vcap_lib.data.predictions import as_submission
+from vcap_lib.study.cache import code_version
 from vcap_lib.study.study import Row, Study
 from vcap_lib.study.tables import tables
+from vcap_lib.study.unit import Unit
+
+_OF_A_RUN = ("predictions", "tables", "figures", "notebooks")
 
 
 def scores_frame(study: Study, rows: Sequence[Row]) -> pd.DataFrame:
     keys = [{"study": study.name, "variant": row.name, "seed": row.unit.seed, "split": row.split} for row in rows]
     frame = pd.DataFrame([key | row.result.scores for key, row in zip(keys, rows, strict=True)])
     return frame.round(4) if rows else pd.DataFrame(columns=["study", "variant", "seed", "split"])
+
+
+def set_outdated_aside(study: Study, rows: Sequence[Row]) -> None:
+    """Once an earlier run's score is gone or has changed, what that run drew and wrote moves to `outdated/`."""
+    with suppress(OSError, ValueError, KeyError):  # there is no earlier run, or its scores cannot be read
+        now = pd.read_csv(io.StringIO(scores_frame(study, rows).to_csv(index=False)))
+        before = pd.read_csv(study.out / "scores.csv")
+        shared = [column for column in ("variant", "seed", "split", "BLEU-1", "CIDEr-D", "Length") if column in now]
+        if set(before[shared].itertuples(index=False)) <= set(now[shared].itertuples(index=False)):
+            return
+    files = [file for folder in _OF_A_RUN for file in (study.out / folder).glob("[!.]*") if file.is_file()]
+    for file in files:
+        (folder := study.out / "outdated" / file.parent.name).mkdir(parents=True, exist_ok=True)
+        file.replace(folder / file.name)
+    if files:
+        say(f"earlier results no longer belong to the study, so their files move to {study.out / 'outdated'}")
+
+
+def write_circumstances(study: Study, unit: Unit) -> None:
+    for split in SPLITS:
+        write_text(study.out / "splits" / f"{split}.txt", "".join(f"{video.id}\n" for video in unit.videos(split)))
+    write_json(study.out / "versions.json", versions() | {"vcap": code_version(), "device": describe_device()})
 
 
 def write_results(study: Study, rows: Sequence[Row]) -> None:

@@ -5,16 +5,21 @@ import os
 import time
 from collections.abc import Sequence
 
-from vcap_lib.base.errors import InputError, unknown
+from vcap_lib.base.device import describe_device
+from vcap_lib.base.errors import InputError, some, unknown
 from vcap_lib.base.progress import say
 from vcap_lib.evaluation.java import java_command, shared_meteor
 from vcap_lib.features.backbones import load_backbone
 from vcap_lib.study import notebooks
 from vcap_lib.study.cache import Stage, WaitingForShards, build, following, upstream
-from vcap_lib.study.check import require_inputs
+from vcap_lib.study.choosing import Sweep
+from vcap_lib.study.drawing import draw_figures
+from vcap_lib.study.inputs import few_updates, require_inputs
 from vcap_lib.study.report import write_report
-from vcap_lib.study.results import write_results
+from vcap_lib.study.results import set_outdated_aside, write_circumstances, write_results
 from vcap_lib.study.study import Row, Study
+from vcap_lib.study.sweeps import MARK
+from vcap_lib.study.unit import Unit
 from vcap_lib.text.vectors import english, load_vectors
 from vcap_lib.training.processes import Processes, launched_by_torchrun
 
@@ -22,24 +27,37 @@ from vcap_lib.training.processes import Processes, launched_by_torchrun
 class Run:
     """The named variants, or the study's own, with each seed. With `only`, those notebooks build what they need."""
 
-    def __init__(self, study: Study, variants: Sequence[str] = (), only: Sequence[str] = ()) -> None:
+    def __init__(
+        self, study: Study, variants: Sequence[str] = (), only: Sequence[str] = (), with_notebooks: bool = True
+    ) -> None:
+        if only and not with_notebooks:
+            raise InputError("--only names a notebook, so it cannot go with --no-notebooks")
         self.study, self.only, settings = study, only, study.settings
         names = dict.fromkeys([*variants, *settings.always_run] if variants else settings.run)
         self.units = [study.unit(name, seed) for seed in dict.fromkeys(settings.seeds) for name in names]
-        self.notebooks = notebooks.plan(self.units, only)
+        self.notebooks = notebooks.plan(self.units, only) if with_notebooks else {}
+        sweeps = [Sweep(study, name) for name in names if MARK not in name and study._swept(name)]
+        self.sweeps = [] if only else [sweep for sweep in sweeps if sweep.has_effect]
+        if sweeps and not only and not self.sweeps:
+            raise InputError(f"the sweep changes nothing in {some(names)}. Do its keys belong to another captioner?")
 
     def targets(self) -> list[Stage]:
         stages: list[Stage] = [stage for unit in self.units for stage in unit._pipeline.targets()]
-        for notebook, unit in self.notebooks.items():
+        for notebook, unit in (self.notebooks or {"10": self.units[0]}).items():  # its tables need the baseline
             stages += notebooks.extra_stages(notebook, self.study, unit) if unit else []
-        return stages
+        return stages + [stage for sweep in self.sweeps for stage in sweep.stages()]
 
     def forced(self, names: Sequence[str]) -> list[Stage]:
         known = dict.fromkeys(stage.name for stage in upstream(self.targets(), also_on_request=True))
         for name in names:
             if name not in known:
                 raise unknown("stage", name, known)
-        return following(self.targets(), names)
+        # Whichever combination of a sweep wins, its test scores must not outlive what they came from.
+        return following([*self.targets(), *(each for unit in self._swept for each in unit._pipeline.targets())], names)
+
+    @property
+    def _swept(self) -> list[Unit]:
+        return [unit for sweep in self.sweeps for units in sweep.units.values() for unit in units]
 
     def pending(self, force: Sequence[str] = ()) -> list[Stage]:
         """The stages that a run would make, in order."""
@@ -62,23 +80,48 @@ class Run:
             cache.processes = Processes.from_torchrun()
         try:
             with shared_meteor():
-                build([] if self.only else self.targets())
+                chosen = self._build()
+                if not cache.processes.leave():
+                    return None
+                say(f"{len(cache.seconds)} stages made in {time.monotonic() - started:.0f} s")
+                rows = self.study.finished(*self.units, *self._swept)
         except WaitingForShards as stage:
             say(f"This shard has done its part of: {stage}. Run it again once the other shards have done theirs.")
             return None
-        if not cache.processes.leave():
-            return None
-        say(f"{len(cache.seconds)} stages made in {time.monotonic() - started:.0f} s")
-        write_results(self.study, self.study.finished(*self.units))  # so that a fault in a notebook loses no score
-        for unit in [] if self.only else self.units:
+        set_outdated_aside(self.study, rows)
+        write_results(self.study, rows)  # so that a fault in a notebook loses no score
+        for unit in [] if self.only else [*self.units, *chosen]:
             unit.save_model(self.study.out / "models" / f"{unit.variant}.seed{unit.seed}")
-        self._execute_notebooks()
-        rows = self.study.finished(*self.units)
+        for sweep in self.sweeps:
+            sweep.draw()
+        if self.notebooks:
+            self._execute_notebooks()
+        else:
+            draw_figures(self.study, [unit for unit in (*self.units, *chosen) if unit.seed == self.units[0].seed], rows)
         if self.only:
-            write_results(self.study, rows)
+            write_results(self.study, rows := self.study.finished(*self.units))
+        if rows:
+            write_circumstances(self.study, self.units[0])
         write_report(self.study, self.units[0], rows)
         say(f"finished in {time.monotonic() - started:.0f} s")
         return rows
+
+    def _build(self) -> list[Unit]:
+        """Returns the units that the sweeps choose."""
+        if self.only:
+            return []
+        cache = self.study._cache
+        say(f"running on {describe_device()}")
+        for unit in [*self.units, *self._swept]:
+            cache.announce(few_updates(unit, len(unit._pipeline.sources.dataset.split("train"))))
+            for stage in upstream(unit._pipeline.targets()):
+                cache.titles.setdefault(stage.key, f"{unit.variant}.seed{unit.seed}")
+        build(self.targets())
+        for sweep in self.sweeps:
+            say(f"{sweep.chosen} has the best validation {sweep.metric} of {len(sweep.units)}, and is scored on test")
+        chosen = [unit for sweep in self.sweeps for unit in sweep.units[sweep.chosen]]
+        build(stage for unit in chosen for stage in unit._pipeline.targets())
+        return chosen
 
     def _execute_notebooks(self) -> None:
         # Each notebook is a process of its own, and needs the memory that these hold.

@@ -40,6 +40,7 @@ class StudySettings(Settings):
     always_run: list[str] = []
     variants: dict[str, dict[str, Any]] = {}
     sweep: dict[str, Annotated[list[JsonValue], Field(min_length=1)]] = {}
+    sweep_by: str = "CIDEr-D"
     systems: dict[str, str | Annotated[list[str], Field(min_length=1)]] = {}
     baseline: str = "advinf"
 

@@ -20,6 +20,7 @@ from vcap_lib.study.pipeline import REPORTED_SPLITS, Pipeline
 from vcap_lib.study.settings import StudySettings
 from vcap_lib.study.stages.scores import Scores
 from vcap_lib.study.stages.sources import Sources
+from vcap_lib.study.sweeps import MARK, combinations
 from vcap_lib.study.systems import System
 from vcap_lib.study.unit import Unit
 
@@ -41,6 +42,7 @@ class Row:
     @classmethod
     def of(cls, name: str, unit: Unit | System, selector: str, split: str, stage: Scores) -> "Row":
         result = stage.result()
+        stage.cache.announce(f"warning: {line}" for line in result.warnings)
         return cls(
             name, unit, selector, split, result, tuple(dict.fromkeys(each.name for each in stage.stale_stages()))
         )
@@ -71,7 +73,7 @@ class Study:
         # JupyterLab starts a notebook in its own folder, and its results belong with those of `vcap run`.
         home = Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()
         self.out = Path(out).expanduser().resolve() if out else home / "runs" / self.name
-        self._cache = Cache(default_root(self.out.parent))
+        self._cache = Cache(default_root(self.out.parent), curves=self.out / "tensorboard")
         self._sources: dict[str, Sources] = {}
 
     def _where(self, variant: str | None = None) -> str:
@@ -86,6 +88,10 @@ class Study:
     @property
     def variants(self) -> list[str]:
         return list(self.settings.variants)
+
+    def _swept(self, variant: str) -> dict[str, dict[str, Any]]:
+        """The variants that its `sweep` makes, each with its values."""
+        return combinations(variant, self.unit(variant).settings.sweep)
 
     def _changes(self, variant: str, visited: tuple[str, ...] = ()) -> dict[str, Any]:
         if variant not in self.settings.variants:
@@ -114,7 +120,12 @@ class Study:
         if not isinstance(seed, int) or not 0 <= seed < 2**32:
             raise InputError(f"the seed should be a whole number from 0, not '{seed}'")
         layers = [nested(key, with_references(value)) for key, value in (overrides or {}).items() if value is not None]
-        mapping = merged(self._base, self._changes(variant), self._assigned, *layers)
+        base = variant.partition(MARK)[0]
+        if base != variant:
+            if variant not in (swept := self._swept(base)):
+                raise unknown("variant", variant, swept or self.variants)
+            layers = [{"baseline": base}, *(nested(*pair) for pair in swept[variant].items()), *layers]
+        mapping = merged(self._base, self._changes(base), self._assigned, *layers)
         settings = validated(_SETTINGS, mapping, self._where(variant))
         sources = self._sources.setdefault(
             digest(self._cache.plain(settings.data)), Sources(self._cache, settings.data, self.data)
@@ -141,15 +152,18 @@ class Study:
         The units in `also` take the place of those with their variant and seed. The study's `systems` follow,
         on each split that both they and one of those rows have.
         """
-        units = {(variant, seed): self.unit(variant, seed) for variant in self.variants for seed in self.settings.seeds}
+        sweeping = [name for name, own in self.settings.variants.items() if name in self.settings.run or "sweep" in own]
+        names = [*self.variants, *(swept for name in sweeping for swept in self._swept(name))]
+        units = {(variant, seed): self.unit(variant, seed) for variant in names for seed in self.settings.seeds}
         units |= {(unit.variant, unit.seed): unit for unit in also if isinstance(unit, Unit)}
         rows: list[Row] = []
         seen = set()
         for unit in units.values():
-            if unit._pipeline.uses_bank and not unit.settings.banks:
-                continue
+            try:
+                key = unit._pipeline.scores(unit.settings.selector, "test").key
+            except InputError:
+                continue  # it cannot run in this study, for lack of a bank, say
             # A variant can equal an earlier one: on single clips, the pairwise head plays no part.
-            key = unit._pipeline.scores(unit.settings.selector, "test").key
             if key not in seen or unit in also:
                 rows += _finished_rows(unit)
             seen.add(key)

@@ -128,7 +128,9 @@ class Unit:
         return self._pipeline.predictions(selector or self.settings.selector, split).predictions()
 
     def result(self, split: str = "val", selector: str | None = None) -> Result:
-        return self._pipeline.scores(selector or self.settings.selector, split).result()
+        result = self._pipeline.scores(selector or self.settings.selector, split).result()
+        self._pipeline.sources.cache.announce(f"warning: {line}" for line in result.warnings)
+        return result
 
     def forget(self, stage: str) -> None:
         """Drop this stage and all that follows from it from the cache, as `vcap run --force` does."""

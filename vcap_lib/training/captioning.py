@@ -3,8 +3,11 @@
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+import numpy as np
+
 from vcap_lib.models.network import Network
 from vcap_lib.models.settings import NetworkSettings
+from vcap_lib.text.vocabulary import END
 from vcap_lib.training.examples import Batch, Examples
 from vcap_lib.training.loop import Sums, Task
 from vcap_lib.training.losses import ClusterLoss, Loss, Tokens, cross_entropy
@@ -34,6 +37,17 @@ def validation_cross_entropy(model: Network, examples: Examples) -> float:
         sums = teacher_forced(model, examples.batch([each for video in tellings for each in video]), cross_entropy)
         total, count = total + sums.loss.item(), count + sums.count
     return total / count
+
+
+def chance_cross_entropy(examples: Examples) -> float:
+    """On validation, of a model that knows nothing but how often each word occurs in training."""
+
+    def tokens(split: str) -> list[int]:
+        events = (event for video in examples.split(split).values() for event in video)
+        return [word for event in events for words in examples.sentences(event) for word in (*words, END)]
+
+    counts = np.bincount(tokens("train"), minlength=len(examples.vocabulary)) + 1
+    return float(-np.log(counts / counts.sum())[tokens("val")].mean())
 
 
 def captioning_task(

@@ -17,9 +17,10 @@ from vcap_lib.base.device import keep_freed_memory, mixed_precision
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import replacing
 from vcap_lib.base.kernels import fast_kernels
-from vcap_lib.base.progress import progress, say
+from vcap_lib.base.progress import say
 from vcap_lib.base.weights import save_weights
 from vcap_lib.models.settings import TrainingSettings
+from vcap_lib.training.monitor import Monitor
 from vcap_lib.training.processes import Processes
 
 type History = list[dict[str, float]]
@@ -89,41 +90,47 @@ def fit[T](
     seed: int,
     folder: Path,
     processes: Processes | None = None,
+    curves: Path | None = None,
 ) -> History:
-    """Train, leave the best epoch's weights in `model`, and return a row of figures for each epoch."""
+    """Train, leave the best epoch's weights in `model`, and return a row of figures for each epoch.
+
+    The checkpoint lies in `folder`, and TensorBoard's files in `curves`.
+    """
     keep_freed_memory()
     processes = processes or Processes()
     optimizer = make_optimizer(model, settings)
     checkpoint = folder / "checkpoint.safetensors"
     history, best = _resume(checkpoint, model, optimizer)
     objective = processes.prepare(_Objective(model, task))
-    for epoch in range(len(history), settings.epochs):
-        # Seeding each epoch afresh makes a resumed run equal to an unbroken one.
-        torch.manual_seed(random.Random(f"{seed}/{epoch}/{processes.rank}").getrandbits(63))
-        batches = list(task.batches(epoch, random.Random(f"{seed}/{epoch}")))
-        row = {"epoch": epoch + 1} | _train_epoch(objective, optimizer, batches, epoch, settings, processes)
-        if (epoch + 1) % settings.validate_every == 0 or epoch + 1 == settings.epochs:
-            model.eval()
-            with torch.inference_mode():
-                row |= task.validate()
-            earlier = (each["merit"] for each in history if math.isfinite(each.get("merit", math.nan)))
-            if math.isfinite(row["merit"]) and row["merit"] > max(earlier, default=-math.inf):
+    with Monitor(settings.epochs, len(history), curves, speaks=processes.rank == 0) as monitor:
+        for epoch in range(len(history), settings.epochs):
+            # Seeding each epoch afresh makes a resumed run equal to an unbroken one.
+            torch.manual_seed(random.Random(f"{seed}/{epoch}/{processes.rank}").getrandbits(63))
+            batches = list(task.batches(epoch, random.Random(f"{seed}/{epoch}")))
+            row = {"epoch": epoch + 1} | _train_epoch(
+                objective, optimizer, batches, epoch, settings, processes, monitor
+            )
+            if (epoch + 1) % settings.validate_every == 0 or epoch + 1 == settings.epochs:
+                model.eval()
+                with torch.inference_mode():
+                    row |= task.validate()
+            history.append(row)
+            if kept_epoch(history) is row:
                 best = {name: tensor.detach().clone() for name, tensor in model.state_dict().items()}
+            monitor.epoch(row)
             if processes.rank == 0:
-                figures = ", ".join(
-                    f"{name} {value:.3f}"
-                    for name, value in row.items()
-                    if name not in ("epoch", "merit") and ":" not in name
-                )
-                say(f"  epoch {epoch + 1}/{settings.epochs}: {figures}")
-        history.append(row)
-        if processes.rank == 0:
-            _save(checkpoint, model, optimizer, history, best)
+                _save(checkpoint, model, optimizer, history, best)
     if not best:
         raise InputError("validation never gave a finite figure, so no epoch can be kept. Lower the learning rate")
     model.load_state_dict(best)
     model.eval()
     return history
+
+
+def kept_epoch(history: History) -> dict[str, float] | None:
+    """The first of those with the highest merit."""
+    validated = (row for row in history if math.isfinite(row.get("merit", math.nan)))
+    return max(validated, key=lambda row: row["merit"], default=None)
 
 
 def _train_epoch[T](
@@ -133,12 +140,14 @@ def _train_epoch[T](
     epoch: int,
     settings: TrainingSettings,
     processes: Processes,
+    monitor: Monitor,
 ) -> dict[str, float]:
     objective.train()
     totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros(2, dtype=torch.float64))
-    for number, batch in enumerate(progress(batches, f"epoch {epoch + 1}"), 1):
+    for number, batch in enumerate(batches, 1):
+        rate = learning_rate(settings, epoch, number / len(batches))
         for group in optimizer.param_groups:
-            group["lr"] = learning_rate(settings, epoch, number / len(batches))
+            group["lr"] = rate
         # A process that a small batch leaves without work must still take part, so it counts for nothing.
         own = batch[processes.rank :: processes.count]
         (loss, sums), weight = objective(own or batch[:1], epoch), 1 if own else 0
@@ -148,6 +157,7 @@ def _train_epoch[T](
             totals[name] += weight * torch.tensor(pair)
         if not totals["loss"].isfinite().all():
             raise InputError(f"the loss stopped being finite in epoch {epoch + 1}. Lower the learning rate")
+        monitor.step(epoch, number, len(batches), loss.item() / sums.count, rate)
     return {name: processes.add(float(total)) / processes.add(float(count)) for name, (total, count) in totals.items()}
 
 

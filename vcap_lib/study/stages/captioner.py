@@ -22,13 +22,13 @@ from vcap_lib.study.cache import Stage
 from vcap_lib.study.stages.material import Material
 from vcap_lib.study.stages.text import ClusterStage
 from vcap_lib.study.stages.trained import TrainedStage
-from vcap_lib.training.captioning import captioning_task, validation_cross_entropy
-from vcap_lib.training.loop import History, fit
+from vcap_lib.training.captioning import captioning_task, chance_cross_entropy, validation_cross_entropy
+from vcap_lib.training.loop import History
 from vcap_lib.training.losses import LOSSES, ClusterLoss, Loss, LossSettings, cross_entropy, scaled_cross_entropy
 
 
 class NetworkStage(TrainedStage):
-    name = "captioner"
+    name = kind = "captioner"
     collective = True
 
     def __init__(
@@ -80,9 +80,13 @@ class NetworkStage(TrainedStage):
         assert isinstance(model, Network)
         task = captioning_task(model, self.material.examples, self._loss(), settings, lambda: self._validate(model))
         with shared_meteor():
-            history = fit(model, task, settings, self.seed, folder, self.cache.processes)
-        if self.cache.processes.rank == 0:
-            self.save(folder, model, history)
+            self.train(folder, model, task, settings)
+
+    def at_chance(self, kept: dict[str, float]) -> str | None:
+        reached, chance = kept["validation cross-entropy"], chance_cross_entropy(self.material.examples)
+        if reached < 0.95 * chance:
+            return None
+        return f"its validation cross-entropy is {reached:.2f}, and word frequencies alone give {chance:.2f}"
 
     def _validate(self, model: Network) -> dict[str, float]:
         material, metric = self.material, self.blueprint.settings.choose_by

@@ -17,7 +17,6 @@ from vcap_lib.study.stages.captioner import CaptionerStage
 from vcap_lib.study.stages.material import Material
 from vcap_lib.study.stages.trained import TrainedStage
 from vcap_lib.training.discriminating import discriminator_task
-from vcap_lib.training.loop import fit
 
 
 class SampleStage(PartedStage):
@@ -71,4 +70,7 @@ class DiscriminatorStage(TrainedStage):
         task = discriminator_task(
             self.kind, model, examples, self.samples.samples(), settings.batch_size, settings.negative_weight
         )
-        self.save(folder, model, fit(model, task, settings, self.seed, folder))
+        self.train(folder, model, task, settings)
+
+    def at_chance(self, kept: dict[str, float]) -> str | None:
+        return None if kept["accuracy"] > 0.55 else f"it prefers the true sentence {kept['accuracy']:.0%} of the time"

@@ -12,9 +12,11 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import read_json, write_json
 from vcap_lib.base.weights import save_weights
 from vcap_lib.models.attention import StreamProjection
+from vcap_lib.models.settings import TrainingSettings
 from vcap_lib.study.cache import Stage
 from vcap_lib.study.stages.material import Material
-from vcap_lib.training.loop import History
+from vcap_lib.training.loop import History, Task, fit, kept_epoch
+from vcap_lib.training.processes import Processes
 
 MAX_PARAMETERS = 10**9  # training holds six copies, which is 24 GB
 
@@ -24,6 +26,7 @@ class TrainedStage(Stage):
 
     material: Material
     seed: int
+    kind: str
 
     def build(self, stream_widths: dict[str, int], vocabulary_size: int) -> nn.Module:
         raise NotImplementedError
@@ -54,9 +57,28 @@ class TrainedStage(Stage):
             projection.scale.fill_(stream.scale)
         return model.to(best_device())
 
+    def train(self, folder: Path, model: nn.Module, task: Task, settings: TrainingSettings) -> None:
+        processes = self.cache.processes if self.collective else Processes()
+        title = self.cache.titles.get(self.key, self.key[:8])
+        curves = self.cache.curves and self.cache.curves / title / self.kind
+        history = fit(model, task, settings, self.seed, folder, processes, curves)
+        if processes.rank == 0:
+            self.save(folder, model, history)
+
+    def at_chance(self, kept: dict[str, float]) -> str | None:
+        """Why the kept epoch's figures are no better than guessing, if they are not."""
+        raise NotImplementedError
+
+    def warnings(self) -> list[str]:
+        reason = read_json(self._folder / "history.json").get("at_chance")
+        return [f"{self} is still at chance: {reason}"] if reason else []
+
     def save(self, folder: Path, model: nn.Module, history: History) -> None:
         save_weights(model.state_dict(), folder / "weights.safetensors")
-        write_json(folder / "history.json", {"format": 1, "epochs": history})
+        write_json(
+            folder / "history.json",
+            {"format": 1, "epochs": history, "at_chance": self.at_chance(kept_epoch(history) or {})},
+        )
 
     @cached_property
     def network(self) -> nn.Module:
