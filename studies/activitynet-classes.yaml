@@ -6,6 +6,7 @@ sources:
   activitynet: ActivityNet Captions, the ae splits and a classifier's scores; see docs/data.md
 run: [attention-k1, advinf]
 protocol: paragraph
+metrics: [SBERT]
 
 data:
   train: {files: [activitynet/train.json]}

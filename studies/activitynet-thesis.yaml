@@ -1,7 +1,7 @@
 extends: activitynet
 description: >-
   The thesis's experiment under its own protocol: chosen on val_2 and reported on val_1, with one reference.
-notice: Chosen and reported on the same videos, as in the thesis
+notice: Chosen and reported on the same videos, as in Boran (2020)
 data:
   val: {files: [activitynet/val_2.json], ids: null}
   test: {files: [activitynet/val_1.json], ids: null}

@@ -9,6 +9,7 @@ sources:
   conceptual-captions: Conceptual Captions, downloaded with img2dataset; see docs/data.md
 run: [attention-k1, advinf, attention-k10, concat, avgpool, avgpool-concat, avgpool-linear-concat, attention-k1-sim]
 protocol: paragraph
+metrics: [SBERT]
 
 data:
   train: {files: [activitynet/train.json]}

@@ -4,6 +4,7 @@ sources:
   charades-1k: a subset of Charades-STA in ActivityNet's layout; docs/data.md describes it
 run: [attention-k1, advinf]
 protocol: sentence
+metrics: [SBERT]
 
 data:
   train: {files: [charades-1k/train.json]}

@@ -7,6 +7,7 @@ sources:
   coco-370: 370 images of COCO (https://cocodataset.org) with their captions
 run: [attention-k1, advinf]
 protocol: sentence
+metrics: [SBERT]
 
 data:
   annotations: msrvtt-1k/videodatainfo.json

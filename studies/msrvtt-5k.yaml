@@ -9,6 +9,7 @@ sources:
   coco-370: 370 images of COCO (https://cocodataset.org) with their captions
 run: [transformer, advinf]
 protocol: sentence
+metrics: [SBERT]
 systems:
   faulkner-lstm: msrvtt-5k/published/lstm_1.json
   faulkner-lstm-ve: msrvtt-5k/published/lstm_1_ve.json

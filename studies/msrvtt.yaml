@@ -4,6 +4,7 @@ sources:
 run: [s2vt-c20-l0.3, s2vt, s2vt-control, s2vt-c10-l1.0, s2vt-c20-l1.0, s2vt-c100-l1.0, s2vt-c10-l0.7, s2vt-c20-l0.7,
       s2vt-c100-l0.7, s2vt-c10-l0.3, s2vt-c100-l0.3]
 protocol: sentence
+metrics: [SBERT]
 
 data:
   train: {files: [msrvtt/train_val_videodatainfo.json], subset: train}

@@ -4,6 +4,7 @@ sources:
   msvd: MSVD's captions in the split of Venugopalan et al. (2015); see docs/data.md
 run: [s2vt-c20-l0.3, s2vt, s2vt-control, s2vt-c10-l0.3, s2vt-c100-l0.3]
 protocol: sentence
+metrics: [SBERT]
 
 data:
   train: {files: [msvd/sents_train_lc_nopunc.txt]}

@@ -4,6 +4,7 @@ sources:
   youcook2-600: a subset of YouCook2 (http://youcook2.eecs.umich.edu); docs/data.md gives its layout
 run: [attention-k1, advinf]
 protocol: sentence
+metrics: [SBERT]
 
 data:
   annotations: youcook2-600/annotations.json

@@ -17,6 +17,7 @@ from vcap_lib.study.tables import tables
 
 SMALL = [f"{model}={json.dumps(TRAINING)}" for model in ("generator", "s2vt", "discriminators")] + [
     "decoding.samples=4",
+    "metrics=[]",
     f"streams.appearance={{backbone: {BACKBONE}, size: 32}}",
 ]
 THREE_SMALL_STREAMS = [*SMALL, f"streams.objects={{backbone: {BACKBONE}, size: 32}}"]

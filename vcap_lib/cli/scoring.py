@@ -1,6 +1,8 @@
 """`vcap score` and `vcap compare`."""
 
+import glob
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -11,14 +13,17 @@ from vcap_lib.base.progress import say
 
 if TYPE_CHECKING:
     from vcap_lib.evaluation import Result
+    from vcap_lib.evaluation.comparison import Comparison
 
 PredictionFile = Annotated[Path, typer.Argument(help="Captions with ids, as JSON or a table, or one a line.")]
+Seeds = Annotated[str, typer.Argument(help="A file of captions; for several seeds 'a0.json,a1.json' or 'a*.json'.")]
 References = Annotated[list[Path], typer.Option(help="An annotation file. Repeat it for a second annotator.")]
 Protocol = Annotated[Literal["sentence", "paragraph", "dense"], typer.Option(help="How texts are paired.")]
 Split = Annotated[str | None, typer.Option(help="Score this split of the references.")]
 Ids = Annotated[Path | None, typer.Option(help="Score the videos listed in this file, one id a line.")]
 Encoding = Annotated[str | None, typer.Option(help="Of files that are not Unicode, such as windows-1254.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Metrics = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Add a metric: SBERT, or file.py:Name.")]
 
 
 def score(
@@ -29,67 +34,122 @@ def score(
     ids: Ids = None,
     as_json: AsJson = False,
     encoding: Encoding = None,
+    metric: Metrics = None,
+    per_video: Annotated[Path | None, typer.Option(metavar="FILE", help="Write each video's scores as CSV.")] = None,
 ) -> None:
     """Score predictions, with 95% intervals."""
-    (result,) = _score_files([predictions], references, protocol, split, ids, encoding)
+    from vcap_lib.base.spreadsheets import write_csv
+
+    _require_writable(per_video, [predictions, *references, ids])
+    (result,) = _score_files([predictions], references, protocol, split, ids, encoding, metric or [])
+    if per_video:
+        write_csv(per_video, result.per_video().round(4))
     report = result.as_json()
     if as_json:
         print(json.dumps(report, indent=1))
         return
-    print(f"{'':<11}{'score':>8}   95% interval")
+    width = _width(result)
+    print(f"{'':<{width}}{'score':>8}   95% interval")
     for name, value in result.scores.items():
         interval = " to ".join(_number(name, end) for end in report["intervals"].get(name, []))
-        print(f"{name:<11}{_number(name, value):>8}   {interval}".rstrip())
+        print(f"{name:<{width}}{_number(name, value):>8}   {interval}".rstrip())
     print(f"\n{_coverage(result)}\n{result.signature}")
 
 
 def compare(
-    a: PredictionFile,
-    b: PredictionFile,
+    a: Seeds,
+    b: Seeds,
     references: References,
     protocol: Protocol,
     split: Split = None,
     ids: Ids = None,
     as_json: AsJson = False,
     encoding: Encoding = None,
+    metric: Metrics = None,
+    latex: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the table as LaTeX.")] = None,
 ) -> None:
-    """Give B minus A on the same videos, with paired 95% intervals."""
-    from vcap_lib.evaluation import difference
+    """Give B minus A on the same videos, with paired 95% intervals and p-values."""
+    from vcap_lib.evaluation.comparison import Comparison
 
-    first, second = _score_files([a, b], references, protocol, split, ids, encoding)
-    gaps = difference([first.statistics], [second.statistics])
+    first, second = _files(a), _files(b)
+    _require_writable(latex, [*first, *second, *references, ids])
+    results = _score_files([*first, *second], references, protocol, split, ids, encoding, metric or [])
+    comparison = Comparison(results[: len(first)], results[len(first) :])
+    if latex:
+        _write_latex(latex, comparison, first, second, protocol)
     if as_json:
-        report = {
-            "a": first.as_json(),
-            "b": second.as_json(),
-            "differences": {name: gap.value for name, gap in gaps.items()},
-            "intervals": {name: [gap.low, gap.high] for name, gap in gaps.items()},
-            "signature": first.signature,
-        }
-        print(json.dumps(report, indent=1))
+        print(json.dumps(comparison.as_json(), indent=1))
         return
-    print(f"{'':<11}{'A':>8}{'B':>8}{'B - A':>9}   95% interval")
-    for name, gap in gaps.items():
-        scores = "".join(f"{_number(name, result.scores[name]):>8}" for result in (first, second))
-        interval = f"{_number(name, gap.low)} to {_number(name, gap.high)}" + (" *" if gap.low * gap.high > 0 else "")
-        print(f"{name:<11}{scores}{_number(name, gap.value):>9}   {interval}")
-    print(f"\n* the interval excludes 0\nA: {a}: {_coverage(first)}\nB: {b}: {_coverage(second)}\n{first.signature}")
+    _print_comparison(comparison)
+    for side, file, result in zip("A" * len(first) + "B" * len(second), [*first, *second], results, strict=True):
+        print(f"{side}: {file}: {_coverage(result)}")
+    print(results[0].signature)
+
+
+def _print_comparison(comparison: "Comparison") -> None:
+    from vcap_lib.evaluation.comparison import format_p, mean_scores
+
+    width, means = _width(comparison.first[0]), [mean_scores(comparison.first), mean_scores(comparison.second)]
+    tests = f"{'p':>8}{'Holm':>8}{'detectable':>13}" * comparison.tested
+    print(f"{'':<{width}}{'A':>8}{'B':>8}{'B - A':>9}   {'95% interval':<20}{tests}".rstrip())
+    for name, gap in comparison.gains.items():
+        scores = "".join(f"{_number(name, each[name]):>8}" for each in means)
+        interval = f"{_number(name, gap.low)} to {_number(name, gap.high)}"
+        if gap.detectable is not None:
+            tests = f"{format_p(comparison.uncorrected[name].p):>8}{format_p(gap.p):>8}"
+            tests += f"{' *' * gap.beyond_chance:<2}{_number(name, gap.detectable):>11}"
+        print(f"{name:<{width}}{scores}{_number(name, gap.value):>9}   {interval:<20}{tests}".rstrip())
+    print("", *comparison.notes(), sep="\n")
+
+
+def _write_latex(path: Path, comparison: "Comparison", first: list[Path], second: list[Path], protocol: str) -> None:
+    from vcap_lib.base.files import write_text
+    from vcap_lib.figures.tables import comparison_table
+
+    a, b = (", ".join(file.stem for file in files) for files in (first, second))
+    videos = comparison.first[0].coverage["reference_videos"]
+    table = comparison_table(comparison, (a, b), f"Two systems on {videos:,} videos, by the {protocol} protocol.")
+    write_text(path, replace(table, label=path.stem).latex())
+
+
+def _files(side: str) -> list[Path]:
+    """A name that exists is a file, whatever signs it holds."""
+    if Path(side).exists():
+        return [Path(side)]
+    if "," in side:
+        return [file for part in side.split(",") if part for file in _files(part)] or [Path(side)]
+    return list(map(Path, sorted(glob.glob(str(Path(side).expanduser()))) or [side]))  # noqa: PTH207 (may be absolute)
+
+
+def _require_writable(output: Path | None, inputs: list[Path | None]) -> None:
+    if output and output.is_dir():
+        raise InputError(f"{output}: is a folder. Name a file to write")
+    if output and output.resolve() in [file.resolve() for file in inputs if file]:
+        raise InputError(f"{output}: is one of the inputs. Name another file to write")
 
 
 def _score_files(
-    files: list[Path], references: list[Path], protocol: str, split: str | None, ids: Path | None, encoding: str | None
+    files: list[Path],
+    references: list[Path],
+    protocol: str,
+    split: str | None,
+    ids: Path | None,
+    encoding: str | None,
+    metrics: list[str],
 ) -> "list[Result]":
     from vcap_lib import evaluation
     from vcap_lib.data import read_predictions
+    from vcap_lib.evaluation.added import beyond_the_standard, find_metric
     from vcap_lib.evaluation.java import shared_meteor
 
+    added = [find_metric(name) for name in beyond_the_standard(metrics)]
     videos = evaluation.read_references(references, split, ids, encoding)
     systems = [read_predictions(file, [video.id for video in videos], encoding) for file in files]
     results = []
     with shared_meteor():
         for file, predictions in zip(files, systems, strict=True):
             try:
-                results.append(evaluation.score(predictions, videos, protocol))
+                results.append(evaluation.score(predictions, videos, protocol, metrics=added))
             except InputError as error:
                 raise InputError(f"{file}: {error}") from None
             for warning in results[-1].warnings:
@@ -97,8 +157,12 @@ def _score_files(
     return results
 
 
+def _width(result: "Result") -> int:
+    return max(map(len, result.scores)) + 1
+
+
 def _number(metric: str, value: float) -> str:
-    return f"{value:.{0 if metric == 'Vocabulary' else 4 if metric.startswith(('Div', 'RE-')) else 2}f}"
+    return f"{value:z.{0 if metric == 'Vocabulary' else 4 if metric.startswith(('Div', 'RE-')) else 2}f}"
 
 
 def _coverage(result: "Result") -> str:

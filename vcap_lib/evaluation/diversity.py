@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vcap_lib.evaluation.metrics import Sums, ratio
+from vcap_lib.evaluation.metric import Sums, ratio
 
 DIVERSITY = ("Div-1", "Div-2", "RE-4")
 

@@ -1,22 +1,19 @@
-"""BLEU, METEOR, ROUGE-L and CIDEr-D as statistics that add up over items.
+"""The standard metrics: BLEU, METEOR, ROUGE-L and CIDEr-D.
 
 pycocoevalcap makes the statistics. Turning their sums into scores is done here, on arrays,
 so that a thousand resamples cost one matrix product.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
-from pycocoevalcap.cider.cider import Cider
-from pycocoevalcap.rouge.rouge import Rouge
+from pycocoevalcap.cider.cider_scorer import CiderScorer
+from pycocoevalcap.rouge import rouge
 
 from vcap_lib.base.progress import progress
 from vcap_lib.evaluation.java import shared_meteor
-
-type Sums = Mapping[str, np.ndarray]
+from vcap_lib.evaluation.metric import Metric, Sums, named_scores, ratio
 
 ACCURACY = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D")
 _BLEU = ["length", "reference_length", *(f"{kind}_{n}" for kind in ("guessed", "correct") for n in range(1, 5))]
@@ -26,35 +23,39 @@ _ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
 _MATCHER_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])
 
 
-@dataclass(frozen=True)
-class Item:
-    """One tokenised text with its references."""
+class Bleu(Metric):
+    name = "BLEU"
 
-    video: str
-    hypothesis: str
-    references: tuple[str, ...]
+    def statistics(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Sums:
+        rows = []
+        for caption, texts in zip(progress(captions, self.name), references, strict=True):
+            counts = cook_test(caption, cook_refs(texts), eff="closest")
+            rows.append([counts["testlen"], counts["reflen"], *counts["guess"], *counts["correct"]])
+        return dict(zip(_BLEU, np.transpose(rows), strict=True))
 
-
-def item_statistics(items: Sequence[Item], with_meteor: bool) -> pd.DataFrame:
-    """A row for each item. CIDEr-D is not among them, as it depends on the corpus."""
-    rouge = Rouge()
-    rows: dict[Item, list[float]] = {}
-    with shared_meteor() as meteor:
-        for item in progress(dict.fromkeys(items), "scoring"):
-            counts = cook_test(item.hypothesis, cook_refs(item.references), eff="closest")
-            row = [counts["testlen"], counts["reflen"], *counts["guess"], *counts["correct"]]
-            row += [1, rouge.calc_score([item.hypothesis], list(item.references)) if item.hypothesis else 0.0]
-            rows[item] = row + (_meteor_row(meteor.statistics(item.hypothesis, item.references)) if with_meteor else [])
-    columns = [*_BLEU, "items", "rouge", *(_METEOR if with_meteor else [])]
-    return pd.DataFrame([rows[item] for item in items], columns=columns, dtype=float)
+    def score(self, sums: Sums) -> dict[str, np.ndarray]:
+        # The tiny constants are pycocoevalcap's.
+        shortness = (sums["reference_length"] + 1e-9) / (sums["length"] + 1e-15)
+        brevity, product, scores = np.exp(np.minimum(0, 1 - shortness)), 1.0, {}
+        for n in range(1, 5):
+            product = product * (sums[f"correct_{n}"] + 1e-15) / (sums[f"guessed_{n}"] + 1e-9)
+            scores[f"BLEU-{n}"] = 100 * (brevity * product ** (1 / n))
+        return scores
 
 
-def cider_scores(items: Sequence[Item]) -> np.ndarray:
-    """Each item's CIDEr-D, with these items as the corpus."""
-    if not any(reference.strip() for item in items for reference in item.references):
-        return np.zeros(len(items))
-    references = {at: list(item.references) for at, item in enumerate(items)}
-    return Cider().compute_score(references, {at: [item.hypothesis] for at, item in enumerate(items)})[1]
+class Meteor(Metric):
+    name = "METEOR"
+
+    def statistics(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Sums:
+        with shared_meteor() as java:
+            rows = [_meteor_row(each) for each in map(java.statistics, progress(captions, self.name), references)]
+        return dict(zip(_METEOR, np.transpose(rows), strict=True))
+
+    def score(self, sums: Sums) -> np.ndarray:
+        precision = ratio(sums["matched"], sums["weight"])
+        recall = ratio(sums["reference_matched"], sums["reference_weight"])
+        mean = ratio(precision * recall, _ALPHA * precision + (1 - _ALPHA) * recall)
+        return 100 * (mean * (1 - _GAMMA * ratio(sums["chunks"], sums["aligned"]) ** _BETA))
 
 
 def _meteor_row(values: list[float]) -> list[float]:
@@ -67,26 +68,38 @@ def _meteor_row(values: list[float]) -> list[float]:
     return [*weights, *matched, 0 if whole else chunks, aligned.mean()]
 
 
+class Rouge(Metric):
+    name = "ROUGE-L"
+
+    def statistics(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Sums:
+        scorer, items = rouge.Rouge(), zip(progress(captions, self.name), references, strict=True)
+        return {"rouge": [scorer.calc_score([caption], list(texts)) if caption else 0.0 for caption, texts in items]}
+
+    def score(self, sums: Sums) -> np.ndarray:
+        return 100 * ratio(sums["rouge"], sums["items"])
+
+
+class Cider(Metric):
+    name = "CIDEr-D"
+    reads_corpus = True
+
+    def statistics(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Sums:
+        if not any(text.strip() for texts in references for text in texts):
+            return dict.fromkeys(["cider", "cider_unpenalised"], np.zeros(len(captions)))
+        scorer = CiderScorer()
+        for caption, texts in zip(captions, references, strict=True):
+            scorer.cook_append(caption, texts)
+        scores = scorer.compute_score()[1]
+        scorer.sigma = np.inf  # of the penalty on a difference in length
+        return {"cider": scores, "cider_unpenalised": scorer.compute_cider()}
+
+    def score(self, sums: Sums) -> np.ndarray:
+        return 100 * ratio(sums["cider"], sums["items"])
+
+
+def standard(with_meteor: bool) -> list[Metric]:
+    return [Bleu(), *([Meteor()] if with_meteor else []), Rouge(), Cider()]
+
+
 def accuracy(sums: Sums) -> dict[str, np.ndarray]:
-    """Corpus scores times 100, from statistics summed over the corpus."""
-    scores = {}
-    # The tiny constants are pycocoevalcap's.
-    shortness = (sums["reference_length"] + 1e-9) / (sums["length"] + 1e-15)
-    brevity = np.exp(np.minimum(0, 1 - shortness))
-    product = np.ones_like(brevity)
-    for n in range(1, 5):
-        product = product * (sums[f"correct_{n}"] + 1e-15) / (sums[f"guessed_{n}"] + 1e-9)
-        scores[f"BLEU-{n}"] = brevity * product ** (1 / n)
-    if "matched" in sums:
-        precision = ratio(sums["matched"], sums["weight"])
-        recall = ratio(sums["reference_matched"], sums["reference_weight"])
-        mean = ratio(precision * recall, _ALPHA * precision + (1 - _ALPHA) * recall)
-        scores["METEOR"] = mean * (1 - _GAMMA * ratio(sums["chunks"], sums["aligned"]) ** _BETA)
-    scores["ROUGE-L"] = ratio(sums["rouge"], sums["items"])
-    scores["CIDEr-D"] = ratio(sums["cider"], sums["items"])
-    return {name: 100 * value for name, value in scores.items()}
-
-
-def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """The quotient, and 0 where there is nothing to divide by."""
-    return np.divide(numerator, denominator, out=np.zeros(np.shape(numerator)), where=denominator != 0)
+    return {name: value for each in standard("matched" in sums) for name, value in named_scores(each, sums).items()}

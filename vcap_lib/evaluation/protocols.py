@@ -1,24 +1,31 @@
-"""The three ways of pairing predictions with references. Each gives a row of statistics for every video."""
+"""The three ways of pairing predictions with references, and the tokens that each compares."""
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
-import pandas as pd
 
 from vcap_lib.base.errors import InputError
-from vcap_lib.base.progress import progress
 from vcap_lib.data.model import Event, Video, merge_shared_spans
 from vcap_lib.data.predictions import Predictions
 from vcap_lib.evaluation.java import ptb_tokenize
-from vcap_lib.evaluation.metrics import ACCURACY, Item, accuracy, cider_scores, item_statistics
+from vcap_lib.evaluation.metric import NONSENSE
 
 THRESHOLDS = (0.3, 0.5, 0.7, 0.9)
 MAX_DENSE_PREDICTIONS = 1000
-_NONSENSE = "abc123!@#"  # the challenge's reference for a prediction that overlaps no event
+
+
+@dataclass(frozen=True)
+class Item:
+    """One text with its references."""
+
+    video: str
+    caption: str
+    references: tuple[str, ...]
+    threshold: float = 0.0  # of the overlap at which the dense protocol paired them
 
 
 def overlap(first: Event, second: Event) -> float:
@@ -28,9 +35,8 @@ def overlap(first: Event, second: Event) -> float:
     return shared / (min(hull, first.end - first.start + second.end - second.start) + 1e-8)
 
 
-def sentence(predictions: Predictions, references: Sequence[Video], with_meteor: bool) -> pd.DataFrame:
-    items = [item for video in references for item in _sentence_items(video, predictions.get(video.id, []))]
-    return _as_one_corpus(_tokenized(items), with_meteor)
+def sentence(predictions: Predictions, references: Sequence[Video]) -> list[Item]:
+    return [item for video in references for item in _sentence_items(video, predictions.get(video.id, []))]
 
 
 def _sentence_items(video: Video, predicted: list[Event]) -> Iterator[Item]:
@@ -52,49 +58,34 @@ def _closeness(event: Event, guess: Event) -> float:
     return 2.0 if (event.start, event.end) == (guess.start, guess.end) else overlap(event, guess)
 
 
-def paragraph(predictions: Predictions, references: Sequence[Video], with_meteor: bool) -> pd.DataFrame:
-    def letters(sentences: Iterator[str] | Sequence[str]) -> str:
-        return " ".join(re.findall("[A-Za-z]+", " ".join(sentences))).lower()
+def paragraph(predictions: Predictions, references: Sequence[Video]) -> list[Item]:
+    def joined(sentences: Iterable[str]) -> str:
+        return " ".join(map(str.strip, sentences))
 
     items = []
     for video in references:
         if len(video.events) == 1 and math.isinf(video.events[0].end):  # an untimed clip's captions are alternatives
-            paragraphs = [
-                letters([text]) for events in video.annotations for event in events for text in event.sentences
-            ]
+            paragraphs = [text for events in video.annotations for event in events for text in event.sentences]
         else:
-            paragraphs = [letters(text for event in events for text in event.sentences) for events in video.annotations]
-        predicted = letters(event.sentences[0] for event in predictions.get(video.id, []))
+            paragraphs = [joined(text for event in events for text in event.sentences) for events in video.annotations]
+        predicted = joined(event.sentences[0] for event in predictions.get(video.id, []))
         items.append(Item(video.id, predicted, tuple(sorted(paragraphs))))
-    return _as_one_corpus(items, with_meteor)
+    return items
 
 
-def dense(predictions: Predictions, references: Sequence[Video], with_meteor: bool) -> pd.DataFrame:
-    items, corpora, detection = [], [], {}
+def dense(predictions: Predictions, references: Sequence[Video]) -> list[Item]:
+    items = []
     for video in references:
         predicted = predictions.get(video.id, [])[:MAX_DENSE_PREDICTIONS]
         if not all(math.isfinite(event.end) for event in chain(predicted, *video.annotations)):
             raise InputError(f"video '{video.id}': the dense protocol needs a timestamp on every event, on both sides")
         predicted = sorted(predicted, key=lambda event: (event.start, event.end, event.sentences))
-        detection[video.id] = event_detection(predicted, video)
         for threshold in THRESHOLDS:
             for guess in predicted:
                 met = [event for event in chain(*video.annotations) if overlap(guess, event) >= threshold]
-                for text in sorted(text for event in met for text in event.sentences) or [_NONSENSE]:
-                    items.append(Item(video.id, _ascii(guess.sentences[0]), (_ascii(text),)))
-                    corpora.append((video.id, threshold))
-    items = _tokenized(items)
-    statistics = item_statistics(items, with_meteor)
-    members = defaultdict(list)
-    for at, corpus in enumerate(corpora):
-        members[corpus].append(at)
-    cider = np.zeros(len(items))
-    for rows in progress(members.values(), "CIDEr-D of each video"):
-        cider[rows] = cider_scores([items[row] for row in rows])
-    sums = statistics.assign(cider=cider).groupby([[name for name, _ in corpora], [at for _, at in corpora]]).sum()
-    scores = pd.DataFrame(accuracy({name: sums[name].to_numpy() for name in sums}), index=sums.index)
-    by_video = scores.groupby(level=0).mean().reindex(list(detection), fill_value=0.0)
-    return by_video[[name for name in ACCURACY if name in by_video]].join(pd.DataFrame(detection).T).assign(videos=1.0)
+                for text in sorted(text for event in met for text in event.sentences) or [NONSENSE]:
+                    items.append(Item(video.id, guess.sentences[0], (text,), threshold))
+    return items
 
 
 def event_detection(predicted: Sequence[Event], video: Video) -> dict[str, float]:
@@ -107,24 +98,21 @@ def event_detection(predicted: Sequence[Event], video: Video) -> dict[str, float
     return {"Precision": 100 * best[0].mean(), "Recall": 100 * best[1].mean()}
 
 
-def _ascii(text: str) -> str:
-    return re.sub(r"[^\x00-\x7f]", " ", text)
-
-
-def _tokenized(items: list[Item]) -> list[Item]:
-    tokens = ptb_tokenize(text for item in items for text in (item.hypothesis, *item.references))
+def tokenised(items: list[Item], protocol: str) -> list[Item]:
+    texts = {text for item in items for text in (item.caption, *item.references)}
+    if protocol == "paragraph":
+        tokens = {text: " ".join(re.findall("[A-Za-z]+", text)).lower() for text in texts}
+    else:
+        kept = {text: re.sub(r"[^\x00-\x7f]", " ", text) if protocol == "dense" else text for text in texts}
+        ptb = ptb_tokenize(kept.values())
+        tokens = {text: ptb[kept[text]] for text in texts}
     return [
-        Item(item.video, tokens[item.hypothesis], tuple(sorted(tokens[text] for text in item.references)))
+        replace(item, caption=tokens[item.caption], references=tuple(sorted(tokens[text] for text in item.references)))
         for item in items
     ]
 
 
-def _as_one_corpus(items: list[Item], with_meteor: bool) -> pd.DataFrame:
-    statistics = item_statistics(items, with_meteor).assign(cider=cider_scores(items))
-    return statistics.groupby(pd.Index([item.video for item in items])).sum()
-
-
-PROTOCOLS: dict[str, Callable[[Predictions, Sequence[Video], bool], pd.DataFrame]] = {
+PROTOCOLS: dict[str, Callable[[Predictions, Sequence[Video]], list[Item]]] = {
     "sentence": sentence,
     "paragraph": paragraph,
     "dense": dense,

@@ -15,10 +15,13 @@ from vcap_lib.base.errors import InputError, some, unknown
 from vcap_lib.data.letters import lacks_spaces, other_letters
 from vcap_lib.data.model import Event, Video, merge_shared_spans
 from vcap_lib.data.predictions import Predictions, with_ids_of
+from vcap_lib.evaluation.added import MetricName, added_names, beyond_the_standard, find_metric
 from vcap_lib.evaluation.diversity import plain_words, video_diversity
-from vcap_lib.evaluation.intervals import estimate, point_scores, scores_from_sums
+from vcap_lib.evaluation.intervals import ENOUGH_VIDEOS, estimate, point_scores, scores_from_sums
 from vcap_lib.evaluation.java import ptb_tokenize
+from vcap_lib.evaluation.metric import Metric
 from vcap_lib.evaluation.protocols import MAX_DENSE_PREDICTIONS, PROTOCOLS, TOKENISATIONS
+from vcap_lib.evaluation.statistics import added_statistics, standard_statistics
 
 type Texts = Mapping[Any, str | Sequence[str]]
 
@@ -40,21 +43,75 @@ class Result:
     def per_video(self) -> pd.DataFrame:
         """A row for each reference video: its id in `video`, and each metric on the scale of `scores`."""
         scores = scores_from_sums({name: column.to_numpy(float) for name, column in self.statistics.items()})
+        scores |= {name: self.statistics[f"{name}:alone"].to_numpy() for name in added_names(self.statistics)}
         return pd.DataFrame({"video": self.statistics.index, **scores})
 
 
-def score_captions(predictions: Texts, references: Texts, *, protocol: str = "sentence", meteor: bool = True) -> Result:
+def scored_on(result: Result) -> str:
+    """Two results can be compared if this is the same: the protocol, the references and the videos."""
+    return result.signature.split("|vcap")[0]
+
+
+def score_captions(
+    predictions: Texts,
+    references: Texts,
+    *,
+    protocol: str = "sentence",
+    meteor: bool = True,
+    metrics: Sequence[MetricName] = (),
+) -> Result:
     """Score `{id: text}` against `{id: [texts]}`."""
-    return score(predictions, references, protocol, meteor=meteor)
+    return score(predictions, references, protocol, meteor=meteor, metrics=metrics)
 
 
 def score(
-    predictions: Predictions | Texts, references: Sequence[Video] | Texts, protocol: str, *, meteor: bool = True
+    predictions: Predictions | Texts,
+    references: Sequence[Video] | Texts,
+    protocol: str,
+    *,
+    meteor: bool = True,
+    metrics: Sequence[MetricName] = (),
 ) -> Result:
-    """Score by the `sentence`, `paragraph` or `dense` protocol. `meteor=False` saves its start-up."""
+    """Score by the `sentence`, `paragraph` or `dense` protocol. `meteor=False` saves its start-up.
+
+    `metrics` adds to the standard ones: built-in names, `file.py:Name`, or classes and objects of `Metric`.
+    """
     if protocol not in PROTOCOLS:
         raise unknown("protocol", protocol, PROTOCOLS)
+    metrics = [metrics] if isinstance(metrics, str | Metric | type) else metrics
+    added = [find_metric(each) for each in beyond_the_standard(metrics)]
     references = _as_videos(references)
+    result = _standard_result(predictions, references, protocol, meteor or "METEOR" in metrics)
+    for metric in added:
+        result = with_metric(result, metric, measure(predictions, references, protocol, metric))
+    return result
+
+
+def measure(
+    predictions: Predictions | Texts, references: Sequence[Video], protocol: str, metric: Metric
+) -> pd.DataFrame:
+    """One more metric's statistics, for `with_metric`."""
+    _, matched, videos = _paired(predictions, references)
+    return added_statistics(matched, videos, protocol, metric)
+
+
+def with_metric(result: Result, metric: Metric, statistics: pd.DataFrame) -> Result:
+    if taken := {*result.scores, "video", "study", "variant", "seed", "split"} & set(added_names(statistics)):
+        raise InputError(f"the name '{min(taken)}' is taken, by another metric or a column of the results. Rename one")
+    joined = result.statistics.join(statistics)
+    scores = point_scores(joined)
+    return replace(
+        result,
+        scores=result.scores | {name: scores[name] for name in added_names(statistics)},
+        signature=result.signature + (metric.signature and f"|{metric.name}:{metric.signature}"),
+        statistics=joined,
+    )
+
+
+def _paired(
+    predictions: Predictions | Texts, references: Sequence[Video]
+) -> tuple[Predictions, Predictions, list[Video]]:
+    """All predictions, those that can be scored, and the videos that have captions."""
     predictions = with_ids_of(_as_events(predictions, "predictions"), (video.id for video in references))
     videos = sorted(filter(None, map(_captioned, references)), key=lambda video: video.id)
     if not videos:
@@ -66,9 +123,15 @@ def score(
             f"no prediction belongs to a reference video. Predicted: {some(predictions, 3) or 'nothing'}. "
             f"References: {some(sorted(known), 3)}"
         )
+    return predictions, matched, videos
+
+
+def _standard_result(predictions: Predictions | Texts, references: list[Video], protocol: str, meteor: bool) -> Result:
+    predictions, matched, videos = _paired(predictions, references)
+    known = {video.id for video in videos}
     sentences = {video.id: [event.sentences[0] for event in matched.get(video.id, [])] for video in videos}
     variety = pd.DataFrame([video_diversity(texts) for texts in sentences.values()], index=list(sentences))
-    statistics = PROTOCOLS[protocol](matched, videos, meteor).join(variety).rename_axis("video")
+    statistics = standard_statistics(matched, videos, protocol, meteor).join(variety).rename_axis("video")
     vocabulary = {word for texts in sentences.values() for text in texts for word in plain_words(text)}
     coverage = {
         "reference_videos": len(videos),
@@ -140,8 +203,8 @@ def _warnings(matched: Predictions, statistics: pd.DataFrame, protocol: str) -> 
         warnings.append(f"{len(missing):,} reference videos have no prediction and count as empty: {some(missing, 3)}")
     if protocol != "dense" and statistics["items"].sum() == 1:
         warnings.append("CIDEr-D means nothing on one video: it weighs words by their rarity across videos, so it is 0")
-    if len(statistics) < 30:
-        warnings.append("intervals are unreliable on fewer than 30 videos")
+    if len(statistics) < ENOUGH_VIDEOS:
+        warnings.append(f"intervals are unreliable on fewer than {ENOUGH_VIDEOS} videos")
     if protocol == "dense" and max(map(len, matched.values())) > MAX_DENSE_PREDICTIONS:
         warnings.append(f"only the first {MAX_DENSE_PREDICTIONS:,} predictions of a video are scored")
     if not statistics["words"].sum():

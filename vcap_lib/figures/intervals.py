@@ -9,13 +9,13 @@ from vcap_lib.figures.style import COLOURS, GREY, new_figure
 
 
 def interval_figure(estimates: Mapping[str, Estimate], label: str, differences: bool = False) -> Figure:
-    """A row for each estimate. With `differences` it is a forest plot, whose filled dots exclude zero."""
+    """A row for each estimate. With `differences` it is a forest plot, whose filled dots are beyond chance."""
     figure = new_figure(0.75 + 0.21 * len(estimates))
     axes = figure.subplots()
     if differences:
         axes.axvline(0, color=GREY, linewidth=0.8)
     for row, each in enumerate(estimates.values()):
-        face = "white" if differences and each.low * each.high <= 0 else COLOURS[0]
+        face = "white" if differences and not each.beyond_chance else COLOURS[0]
         axes.hlines(row, each.low, each.high, COLOURS[0], linewidth=1.4)
         axes.plot(each.value, row, "o", color=COLOURS[0], markerfacecolor=face, markeredgecolor=COLOURS[0])
     axes.set_yticks(range(len(estimates)), list(estimates), parse_math=False)

@@ -3,27 +3,22 @@
 import html
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import fmean
+from statistics import mode
 
+from vcap_lib.base.errors import unknown
 from vcap_lib.base.files import write_text
-from vcap_lib.evaluation.intervals import Estimate, difference, estimate
-from vcap_lib.evaluation.scoring import Result
+from vcap_lib.evaluation.comparison import FEW_VIDEOS, TEST_NOTES, Comparison, format_p, mean_scores, runs_of
+from vcap_lib.evaluation.intervals import Estimate, difference, estimate, holm
+from vcap_lib.evaluation.length import Lengths
+from vcap_lib.evaluation.scoring import Result, scored_on
+from vcap_lib.figures.latex import latex_table
 
 THESIS_METRICS = ("METEOR", "BLEU-4", "CIDEr-D", "Vocabulary", "Length", "Div-1", "Div-2", "RE-4")
 PAPER_METRICS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D")
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # after a line break, a bracket would open that break's optional argument
-    "*": "{*}",
-    "λ": r"$\lambda$",
-}
+_GAIN = "CIDEr-D gain"
+_SIGNS = {"RE-4": -1, "Vocabulary": 0, "Length": 0}  # elsewhere, higher is better
 
 
 @dataclass(frozen=True)
@@ -33,49 +28,50 @@ class Table:
     caption: str
     header: list[str]
     rows: list[list[str]]
+    label: str = ""  # for LaTeX, after "tab:"
+    best: frozenset[tuple[int, int]] = frozenset()  # the row and column of each cell whose first line is bold
+    notes: str = ""  # how to read it
 
     def markdown(self) -> str:
         def plain(text: str) -> str:
             return re.sub(r"([\\`*_|$~]|\](?=[(\[]))", r"\\\1", html.escape(" ".join(text.split()), quote=False))
 
+        def cell(text: str, is_best: bool) -> str:
+            value, _, interval = text.partition("\n")
+            return f"**{plain(value)}** {plain(interval)}".strip() if is_best else plain(text)
+
         lines = [list(map(plain, self.header)), [":--"] + ["--:"] * (len(self.header) - 1)]
-        lines += [list(map(plain, row)) for row in self.rows]
-        return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{plain(self.caption)}\n"
+        lines += [[cell(*each) for each in row] for row in self._marked_rows()]
+        return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{plain(f'{self.caption} {self.notes}')}\n"
 
     def latex(self) -> str:
-        """It needs the packages booktabs and graphicx."""
-
-        def plain(text: str) -> str:
-            return " ".join(text.split()).translate({ord(sign): code for sign, code in _LATEX.items()})
-
-        def lines(row: list[str]) -> str:
-            values, _, intervals = zip(*(cell.partition("\n") for cell in row), strict=True)
-            small = " & ".join(each and rf"{{\scriptsize {plain(each)}}}" for each in intervals)
-            return " & ".join(map(plain, values)) + r" \\" + (f"\n{small} \\\\" if any(intervals) else "")
-
-        tabular = rf"\resizebox{{\linewidth}}{{!}}{{\begin{{tabular}}{{l{'c' * (len(self.header) - 1)}}}"
-        opening = [r"\begin{table}", r"\centering", rf"\caption{{{plain(self.caption)}}}", tabular, r"\toprule"]
-        closing = [r"\bottomrule", r"\end{tabular}}", r"\end{table}", ""]
-        return "\n".join([*opening, lines(self.header), r"\midrule", *map(lines, self.rows), *closing])
+        """It needs the package booktabs, and fits A4 at 9 pt."""
+        bold = {(row + 1, column) for row, column in self.best}
+        together = len(self.header) - self.header.index(_GAIN) if _GAIN in self.header else 0
+        label = self.label or self.caption[:40]
+        return latex_table([self.header, *self.rows], bold, self.caption, self.notes, label, together)
 
     def _repr_html_(self) -> str:
-        def line(row: list[str], tag: str) -> str:
-            cells = (html.escape(cell).partition("\n") for cell in row)
-            return "".join(
-                f'<{tag} style="white-space: nowrap">{value}{interval and f"<br><small>{interval}</small>"}</{tag}>'
-                for value, _, interval in cells
-            )
+        def cell(text: str, is_best: bool, tag: str = "td") -> str:
+            value, _, interval = html.escape(text).partition("\n")
+            value = f"<strong>{value}</strong>" if is_best else value
+            return f'<{tag} style="white-space: nowrap">{value}{interval and f"<br><small>{interval}</small>"}</{tag}>'
 
-        body = "".join(f"<tr>{line(row, 'td')}</tr>" for row in self.rows)
-        table = f"<table><thead><tr>{line(self.header, 'th')}</tr></thead><tbody>{body}</tbody></table>"
-        return (
-            f'<div class="mathjax_ignore tex2jax_ignore">{table}<p><small>{html.escape(self.caption)}</small></p></div>'
-        )
+        head = "".join(cell(text, False, "th") for text in self.header)
+        body = "".join(f"<tr>{''.join(cell(*each) for each in row)}</tr>" for row in self._marked_rows())
+        table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+        below = html.escape(f"{self.caption} {self.notes}".strip())
+        return f'<div class="mathjax_ignore tex2jax_ignore">{table}<p><small>{below}</small></p></div>'
+
+    def _marked_rows(self) -> list[list[tuple[str, bool]]]:
+        return [
+            [(text, (at, column) in self.best) for column, text in enumerate(row)] for at, row in enumerate(self.rows)
+        ]
 
     def save(self, path: str | Path) -> None:
         """Write `path`.md and `path`.tex."""
         write_text(Path(f"{path}.md"), self.markdown())
-        write_text(Path(f"{path}.tex"), self.latex())
+        write_text(Path(f"{path}.tex"), replace(self, label=self.label or Path(path).name).latex())
 
 
 def score_table(
@@ -90,35 +86,102 @@ def score_table(
     `baselines` gives a system the name and results of the one to compare it with. `published` figures
     stand in rows of their own.
     """
-    baselines, published = baselines or {}, published or {}
-    rows = []
+    scored, published = {name: each for name, each in systems.items() if each}, published or {}
+    for metric in metrics if scored else ():
+        if metric not in (known := {name: None for each in scored.values() for name in each[0].scores}):
+            raise unknown("metric", metric, known)
+    compared, notes = _comparisons(scored, baselines or {})
+    rows, places = list[list[str]](), {}
     for name in dict.fromkeys([*systems, *published]):
-        if results := systems.get(name):
-            runs = [result.statistics for result in results]
-            estimates = estimate(runs)
-            cells = [
-                _with_interval(metric, estimates[metric])
-                if metric in estimates
-                else number(metric, fmean(result.scores[metric] for result in results))
-                for metric in metrics
-            ]
-            compared = ["", ""]
-            if name in baselines:
-                other, their_results = baselines[name]
-                gain = difference([result.statistics for result in their_results], runs)["CIDEr-D"]
-                compared = [_with_interval("CIDEr-D", gain, "+"), other]
-            rows.append([name, str(len(results)), *cells, *compared])
+        if results := scored.get(name):
+            estimates, means = estimate(runs_of(results)), mean_scores(results)
+            cells = {metric: number(metric, value) for metric, value in means.items()}
+            cells |= {metric: with_interval(metric, each) for metric, each in estimates.items()}
+            places[name] = len(rows)
+            gain = [column.get(name, "") for column in compared.values()]
+            rows.append([name, str(len(results)), *(cells.get(metric, "") for metric in metrics), *gain])
         if name in published:
-            cells = [f"{published[name][metric]:g}" if metric in published[name] else "" for metric in metrics]
-            rows.append([f"{name} (published)", "1", *cells, "", ""])
-    header = ["Variant", "Seeds", *metrics, "CIDEr-D gain", "over"]
-    columns = len(header) if any(row[-1] for row in rows) else -2
-    return Table(caption, header[:columns], [row[:columns] for row in rows])
+            figures = [f"{published[name][metric]:g}" if metric in published[name] else "" for metric in metrics]
+            rows.append([f"{name} (published)", "1", *figures, *[""] * len(compared)])
+    best = frozenset((places[name], at) for at, metric in enumerate(metrics, 2) for name in best_of(scored, metric))
+    notes = "The best score of a column is in bold. " * bool(best) + notes
+    return Table(caption, ["Variant", "Seeds", *metrics, *compared], rows, best=best, notes=notes.strip())
+
+
+def _comparisons(
+    systems: Mapping[str, Sequence[Result]], baselines: Mapping[str, tuple[str, Sequence[Result]]]
+) -> tuple[dict[str, dict[str, str]], str]:
+    """The columns about gains that are not empty, each with its cells by system; and notes on them."""
+    pairs = {name: (runs_of(baselines[name][1]), runs_of(each)) for name, each in systems.items() if name in baselines}
+    gains = holm({name: difference(*pair)["CIDEr-D"] for name, pair in pairs.items()})
+    tested = {name: gain for name, gain in gains.items() if gain.p is not None}
+    lengths = {name: Lengths.of(*pairs[name]) for name in tested}
+    columns = {
+        _GAIN: {name: with_interval("CIDEr-D", gain, "+") for name, gain in gains.items()},
+        "p (Holm)": {name: p_value(gain) for name, gain in tested.items()},
+        "Detectable gain": {name: f"{gain.detectable:.2f}" for name, gain in tested.items()},
+        "Length change": {name: _length_cell(each) for name, each in lengths.items() if each.differ},
+        "over": {name: baselines[name][0] for name in gains},
+    }
+    notes = [
+        (tested, TEST_NOTES),
+        (len(tested) < len(gains), FEW_VIDEOS),
+        (columns["Length change"], "Length change: in words a video, where lengths differ by over 5%."),
+        (
+            any(each.differ and each.explained is not None for each in lengths.values()),
+            "Under it stands the part of the gain that comes of CIDEr-D's length penalty.",
+        ),
+    ]
+    return {name: cells for name, cells in columns.items() if cells}, " ".join(text for due, text in notes if due)
+
+
+def _length_cell(lengths: Lengths) -> str:
+    before, after = (words * count for words, count in zip(lengths.words, lengths.sentences, strict=True))
+    explained = "" if lengths.explained is None else f"\n({number('CIDEr-D', lengths.explained, '+')})"
+    return f"{after - before:+z.1f} words{explained}"
+
+
+def comparable(systems: Mapping[str, Sequence[Result]]) -> dict[str, Sequence[Result]]:
+    """The largest group that shares its protocol, references and videos."""
+    usual = mode(scored_on(results[0]) for results in systems.values()) if systems else ""
+    return {name: results for name, results in systems.items() if scored_on(results[0]) == usual}
+
+
+def best_of(systems: Mapping[str, Sequence[Result]], metric: str) -> list[str]:
+    """Those that share the best score as it is printed; none if all do."""
+    rivals = {name: each for name, each in comparable(systems).items() if metric in mean_scores(each)}
+    merits = {}
+    for name, results in rivals.items():
+        stored = results[0].statistics.get(f"{metric}:sign")
+        sign = _SIGNS.get(metric, 1) if stored is None else stored.iloc[0]
+        merits[name] = sign * float(number(metric, mean_scores(results)[metric]))
+    return [name for name, merit in merits.items() if merit == max(merits.values()) > min(merits.values())]
 
 
 def number(metric: str, value: float, sign: str = "") -> str:
-    return f"{value:{sign}.{0 if metric == 'Vocabulary' else 3 if metric.startswith(('Div', 'RE-')) else 2}f}"
+    return f"{value:{sign}z.{0 if metric == 'Vocabulary' else 3 if metric.startswith(('Div', 'RE-')) else 2}f}"
 
 
-def _with_interval(metric: str, each: Estimate, sign: str = "") -> str:
+def with_interval(metric: str, each: Estimate, sign: str = "") -> str:
     return f"{number(metric, each.value, sign)}\n[{number(metric, each.low, sign)}, {number(metric, each.high, sign)}]"
+
+
+def p_value(gain: Estimate) -> str:
+    return format_p(gain.p) + "*" * gain.beyond_chance
+
+
+def comparison_table(comparison: Comparison, names: tuple[str, str], caption: str) -> Table:
+    """A row for each metric, with both systems' scores and the second's gain."""
+    sides = {"A": comparison.first, "B": comparison.second}
+    means, rows = list(map(mean_scores, sides.values())), []
+    for metric, gain in comparison.gains.items():
+        tests = [] if gain.detectable is None else [p_value(gain), number(metric, gain.detectable)]
+        cells = [*(number(metric, each[metric]) for each in means), *with_interval(metric, gain, "+").split("\n")]
+        rows.append([metric, *cells, *tests])
+    places = {"A": 1, "B": 2}
+    best = {(at, places[side]) for at, metric in enumerate(comparison.gains) for side in best_of(sides, metric)}
+    header = ["Metric", *sides, "Gain", "95% interval", "p (Holm)", "Detectable gain"][: len(rows[0])]
+    notes = (
+        f"A: {names[0]}. B: {names[1]}. Gain: B minus A. The better score is in bold. {' '.join(comparison.notes())}"
+    )
+    return Table(caption, header, rows, best=frozenset(best), notes=notes)

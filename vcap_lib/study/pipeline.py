@@ -171,11 +171,12 @@ class Pipeline:
         return PredictionStage(self.captioner, material, selector, self.settings.decoding, jury, split, name)
 
     def scores(self, selector: str, split: str) -> ScoreStage:
-        return ScoreStage(self.predictions(selector, split), self.settings.protocol)
+        return ScoreStage(self.predictions(selector, split), self.settings.protocol).with_metrics(self.settings.metrics)
 
     @property
     def selectors(self) -> list[str]:
         return list(dict.fromkeys([self.settings.selector, *self.settings.also]))
 
-    def targets(self) -> list[ScoreStage]:
-        return [self.scores(selector, split) for selector in self.selectors for split in REPORTED_SPLITS]
+    def targets(self) -> list[Stage]:
+        scores = [self.scores(selector, split) for selector in self.selectors for split in REPORTED_SPLITS]
+        return [stage for each in scores for stage in (each, *each.added)]

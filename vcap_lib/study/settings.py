@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, Field, JsonValue, NonNegativeInt, PositiveInt
 
+from vcap_lib.base.plugins import with_references
 from vcap_lib.base.settings import Settings
 from vcap_lib.data.dataset import DataSettings
 from vcap_lib.decoding.selectors import SelectorSettings
@@ -64,3 +65,4 @@ class StudySettings(Settings):
     selector: str = "hybrid"
     also: list[str] = ["greedy"]
     protocol: Literal["sentence", "paragraph", "dense"] = "sentence"
+    metrics: list[Annotated[str, BeforeValidator(with_references)]] = []

@@ -49,7 +49,7 @@ class System:
         if not (said := self.predictions(split)):
             raise InputError(f"{self._file}: holds no caption of a {split} video")
         given = said, self._beside.videos(split), self.settings.protocol, f"({self.variant}, {split})"
-        return OutsideScoreStage(self._beside._pipeline.sources, *given)
+        return OutsideScoreStage(self._beside._pipeline.sources, *given).with_metrics(self.settings.metrics)
 
     def result(self, split: str = "val", selector: str | None = None) -> Result:
         return self.scores(split).result()

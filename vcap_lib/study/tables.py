@@ -1,10 +1,15 @@
-"""A study's rows as tables."""
+"""A study's rows as tables, and as a sentence."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
-from vcap_lib.evaluation.scoring import Result
-from vcap_lib.figures.tables import PAPER_METRICS, THESIS_METRICS, Table, score_table
+from vcap_lib.evaluation.added import added_names
+from vcap_lib.evaluation.comparison import format_p, mean_scores, runs_of
+from vcap_lib.evaluation.intervals import ENOUGH_VIDEOS, difference, holm
+from vcap_lib.evaluation.length import Lengths
+from vcap_lib.evaluation.scoring import Result, scored_on
+from vcap_lib.figures.tables import PAPER_METRICS, THESIS_METRICS, Table, comparable, score_table
 from vcap_lib.study.catalogue import CLUSTER_LOSS_ROWS, TABLE_5_1, TABLE_5_2
 from vcap_lib.study.study import Row, Study
 
@@ -18,9 +23,43 @@ def systems(rows: Sequence[Row], split: str) -> dict[str, list[Result]]:
     return dict(found)
 
 
+def ranked(rows: Sequence[Row], split: str) -> dict[str, list[Result]]:
+    """The systems from the highest CIDEr-D down."""
+    return dict(sorted(systems(rows, split).items(), key=lambda each: -mean_scores(each[1])["CIDEr-D"]))
+
+
+def verdict(study: Study, rows: Sequence[Row], split: str) -> str:
+    """Which system leads, and whether beyond chance. Empty if the split has no scores."""
+    results = comparable(ranked(rows, split))
+    if not results:
+        return ""
+    (leader, own), *others = results.items()
+    videos = own[0].coverage["reference_videos"]
+    where, score = f"On {videos:,} {split} videos of {study.name}", f"{mean_scores(own)['CIDEr-D']:.1f} CIDEr-D"
+    if not others:
+        return f"{where}, {leader} scores {score}, and there is no other system to compare it with."
+    # The leader was picked for its score, so it has to beat every other row, with a correction for their number.
+    gains = holm({name: difference(runs_of(theirs), runs_of(own))["CIDEr-D"] for name, theirs in others})
+    second, theirs = others[0]
+    if gains[second].value < 0.005:
+        return f"{where}, {leader} and {second} share the lead with {score}."
+    lead = f"{where}, {leader} leads with {score}, {gains[second].value:.2f} above {second}"
+    if (lengths := Lengths.of(runs_of(theirs), runs_of(own))).differ and lengths.explained is not None:
+        lead += f" (they differ in length, and the length penalty gives {lengths.explained:+z.2f} of that)"
+    if videos < ENOUGH_VIDEOS:
+        return f"{lead}, but fewer than {ENOUGH_VIDEOS} videos are too few to rule out chance."
+    closest = max(gains, key=lambda name: gains[name].p or 0)
+    test = f"p {format_p(gains[closest].p, '= ')}"
+    test += f" after Holm's correction for {len(others)} rivals" * (len(others) > 1)
+    test += "; one seed leaves out the luck of training" * (min(len(own), len(results[closest])) == 1)
+    if gains[closest].beyond_chance:
+        return f"{lead}, and its lead is beyond chance ({test})."
+    return f"{lead}, but chance could explain its lead{f' over {closest}' * (closest != second)} ({test})."
+
+
 def tables(study: Study, rows: Sequence[Row], split: str) -> dict[str, Table]:
     """The table of all systems, and those tables of the two documents for which there are rows."""
-    results = systems(rows, split)
+    results = ranked(rows, split)
     if not results:
         return {}
     baselines = {}
@@ -29,31 +68,35 @@ def tables(study: Study, rows: Sequence[Row], split: str) -> dict[str, Table]:
         other = row.unit.settings.baseline if row.name == row.unit.variant else row.unit.variant
         if row.split == split and other != row.name and other in results:
             theirs = results[other]
-            if theirs[0].signature.split("|vcap")[0] == row.result.signature.split("|vcap")[0]:
+            if scored_on(theirs[0]) == scored_on(row.result):
                 baselines[row.name] = other, theirs
     settings = study.settings
-    videos = next(iter(results.values()))[0].coverage["reference_videos"]
+    videos = next(iter(comparable(results).values()))[0].coverage["reference_videos"]
     about = [
         f"{study.name}, {videos:,} {split} videos, {settings.protocol} protocol",
-        "Brackets hold 95% bootstrap intervals over videos and seeds; gains are paired",
+        "Brackets hold 95% intervals over videos and seeds; gains are paired",
         settings.notice,
     ]
 
-    def table(title: str, names: Sequence[str], metrics: Sequence[str]) -> Table:
+    def table(label: str, title: str, names: Sequence[str], metrics: Sequence[str]) -> Table:
         published = {name: settings.published[name] for name in names if name in settings.published and split == "test"}
-        caption = ". ".join(filter(None, [title, *about, settings.published_note if published else ""])) + "."
-        shown = {name: results.get(name, []) for name in (*names, *settings.systems)}
-        return score_table(shown, caption, metrics, baselines, published)
+        parts = [title, *about, settings.published_note if published else ""]
+        caption = " ".join(f"{each.removesuffix('.')}." for each in parts if each)
+        listed = (*names, *settings.systems)
+        shown = {name: each for name, each in results.items() if name in listed}
+        added = dict.fromkeys(name for each in shown.values() for name in added_names(each[0].statistics))
+        made = score_table(shown, caption, [*metrics, *added], baselines, published)
+        return replace(made, label=f"{study.name}-{label}-{split}")
 
     grid = [name for name in study.variants if name.startswith(CLUSTER_LOSS_ROWS)]
     wanted = {
         "table_5_1": (
-            "The baseline and attention over phrases, after the thesis's Table 5.1",
+            "The baseline and attention over phrases, after Table 5.1 of Boran (2020)",
             TABLE_5_1,
             THESIS_METRICS,
         ),
-        "table_5_2": ("Ways of using the phrases, after the thesis's Table 5.2", TABLE_5_2, THESIS_METRICS),
-        "cluster_loss": ("The word-cluster loss, after the paper's Tables I to III", grid, PAPER_METRICS),
+        "table_5_2": ("Ways of using the phrases, after Table 5.2 of Boran (2020)", TABLE_5_2, THESIS_METRICS),
+        "cluster_loss": ("The word-cluster loss, after Tables I to III of Gkountakos et al.", grid, PAPER_METRICS),
         "all_systems": ("All systems", list(results), ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D", "Div-2", "RE-4")),
     }
-    return {name: table(*layout) for name, layout in wanted.items() if any(each in results for each in layout[1])}
+    return {name: table(name, *layout) for name, layout in wanted.items() if any(each in results for each in layout[1])}

@@ -1,0 +1,77 @@
+"""Two systems on the same videos, each with one result for each of its seeds."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from statistics import fmean
+from typing import Any
+
+import pandas as pd
+
+from vcap_lib.evaluation.intervals import ENOUGH_VIDEOS, difference, estimate, holm
+from vcap_lib.evaluation.length import Lengths, differ
+from vcap_lib.evaluation.scoring import Result
+
+TEST_NOTES = (
+    "* Beyond chance: p is under 0.05 after Holm's correction across the table. "
+    "A detectable gain is the smallest that a single comparison finds four times in five."
+)
+FEW_VIDEOS = f"With fewer than {ENOUGH_VIDEOS} videos, no gain is tested."
+
+
+class Comparison:
+    def __init__(self, first: Sequence[Result], second: Sequence[Result]) -> None:
+        self.first, self.second = first, second
+        self.uncorrected = difference(runs_of(first), runs_of(second))
+        self.gains = holm(self.uncorrected)
+        self.lengths = Lengths.of(runs_of(first), runs_of(second))
+        self.tested = self.gains["CIDEr-D"].p is not None
+
+    def notes(self) -> list[str]:
+        notes, lengths = [TEST_NOTES if self.tested else FEW_VIDEOS], self.lengths
+        if lengths.differ:
+            counts = " and {1:.1f} sentences a video against {0:.1f}".format(*lengths.sentences)
+            words = "{1:.1f} words a sentence against A's {0:.1f}".format(*lengths.words)
+            notes.append(f"They differ in length: B has {words}{counts * differ(lengths.sentences)}.")
+        if lengths.differ and lengths.explained is not None:
+            gain = self.gains["CIDEr-D"].value
+            notes.append(f"CIDEr-D's length penalty explains {lengths.explained:+z.2f} of the gain of {gain:+z.2f}.")
+        return notes
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "a": _as_json(self.first),
+            "b": _as_json(self.second),
+            "differences": {name: gain.value for name, gain in self.gains.items()},
+            "intervals": {name: [gain.low, gain.high] for name, gain in self.gains.items()},
+            "signature": self.first[0].signature,
+            "seeds": [len(self.first), len(self.second)],
+            "p_values": {name: gain.p for name, gain in self.uncorrected.items()},
+            "p_holm": {name: gain.p for name, gain in self.gains.items()},
+            "beyond_chance": {name: gain.beyond_chance for name, gain in self.gains.items()},
+            "detectable": {name: gain.detectable for name, gain in self.gains.items()},
+            "length": asdict(self.lengths),
+        }
+
+
+def _as_json(results: Sequence[Result]) -> dict[str, Any]:
+    """Several seeds have their mean scores, and the coverage of the one that covers least."""
+    least = min(results, key=lambda result: result.coverage["videos_with_prediction"]).as_json()
+    if len(results) == 1:
+        return least
+    intervals = {name: [each.low, each.high] for name, each in estimate(runs_of(results)).items()}
+    return least | {"scores": mean_scores(results), "intervals": intervals}
+
+
+def runs_of(results: Sequence[Result]) -> list[pd.DataFrame]:
+    return [result.statistics for result in results]
+
+
+def mean_scores(results: Sequence[Result]) -> dict[str, float]:
+    shared = [name for name in results[0].scores if all(name in result.scores for result in results)]
+    return {name: fmean(result.scores[name] for result in results) for name in shared}
+
+
+def format_p(p: float | None, equals: str = "") -> str:
+    if p is None:
+        return ""
+    return "< 0.001" if p < 0.001 else f"{equals}{p:.3f}"

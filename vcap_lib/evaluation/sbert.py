@@ -1,0 +1,65 @@
+"""SBERT: how near a caption's meaning is to that of its nearest reference."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import batched, chain
+from typing import Any
+
+import numpy as np
+
+from vcap_lib.base.errors import InputError
+from vcap_lib.base.progress import progress
+from vcap_lib.evaluation.metric import NONSENSE, Metric, Sums, ratio
+
+MODEL, REVISION = "sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
+_MAX_TOKENS = 256  # the model's own limit
+_BATCH_SIZE = 64
+
+
+class Sbert(Metric):
+    name = "SBERT"
+    tokenised = False
+    signature = f"{MODEL}@{REVISION[:8]}"
+
+    def statistics(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Sums:
+        vectors = embed({*captions, *chain(*references)})
+        # Any two texts have some cosine, and a missing or stray caption must not earn it.
+        vectors |= {text: 0 * vector for text, vector in vectors.items() if text.strip() in ("", NONSENSE)}
+        items = zip(captions, references, strict=True)
+        return {"cosine": [max(vectors[caption] @ vectors[text] for text in texts) for caption, texts in items]}
+
+    def score(self, sums: Sums) -> np.ndarray:
+        return 100 * ratio(sums["cosine"], sums["items"])
+
+
+def embed(texts: set[str]) -> dict[str, np.ndarray]:
+    """Each text's mean token vector, at unit length."""
+    import torch
+
+    tokenizer, network = _model()
+    vectors: dict[str, np.ndarray] = {}
+    by_length = sorted(texts, key=lambda text: (len(text), text))  # little padding, and the same batches every time
+    for batch in progress(list(batched(by_length, _BATCH_SIZE)), "SBERT"):
+        readable = [text.encode(errors="replace").decode() for text in batch]  # JSON can hold half a surrogate pair
+        tokens = tokenizer(readable, padding=True, truncation=True, max_length=_MAX_TOKENS, return_tensors="pt")
+        with torch.inference_mode():
+            states = network(**tokens.to(network.device)).last_hidden_state * tokens["attention_mask"][..., None]
+        vectors.update(zip(batch, torch.nn.functional.normalize(states.sum(1)).cpu().numpy(), strict=True))
+    return vectors
+
+
+@cache
+def _model() -> tuple[Any, Any]:
+    import transformers
+
+    from vcap_lib.base.device import best_device, infer_through_onednn
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL, revision=REVISION)
+        network = transformers.AutoModel.from_pretrained(MODEL, revision=REVISION).eval().to(best_device())
+    except (OSError, RuntimeError) as error:
+        raise InputError(f"SBERT's model '{MODEL}' could not be loaded: {str(error).splitlines()[0]}") from None
+    infer_through_onednn(network)
+    return tokenizer, network

@@ -1,0 +1,78 @@
+"""From a protocol's items to a row of statistics for each video."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from vcap_lib.base.errors import InputError
+from vcap_lib.base.progress import progress
+from vcap_lib.data.model import Video
+from vcap_lib.data.predictions import Predictions
+from vcap_lib.evaluation.added import as_columns, scores_of_rows, shares
+from vcap_lib.evaluation.metric import Metric
+from vcap_lib.evaluation.metrics import accuracy, standard
+from vcap_lib.evaluation.protocols import MAX_DENSE_PREDICTIONS, PROTOCOLS, Item, event_detection, tokenised
+
+
+def standard_statistics(
+    predictions: Predictions, videos: Sequence[Video], protocol: str, with_meteor: bool
+) -> pd.DataFrame:
+    items = tokenised(PROTOCOLS[protocol](predictions, videos), protocol)
+    sums = _sums(items, standard(with_meteor), protocol)
+    if protocol != "dense":
+        return sums
+    scores = pd.DataFrame(accuracy({name: sums[name].to_numpy() for name in sums}), index=sums.index)
+    scores["cider_unpenalised"] = sums["cider_unpenalised"] / sums["items"]
+    detection = [event_detection(predictions.get(video.id, [])[:MAX_DENSE_PREDICTIONS], video) for video in videos]
+    means = _over_thresholds(scores, videos)
+    return means.join(pd.DataFrame(detection, index=means.index)).assign(videos=1.0)
+
+
+def added_statistics(predictions: Predictions, videos: Sequence[Video], protocol: str, metric: Metric) -> pd.DataFrame:
+    items = PROTOCOLS[protocol](predictions, videos)
+    sums = _sums(tokenised(items, protocol) if metric.tokenised else items, [metric], protocol)
+    alone = scores_of_rows(metric, sums)
+    if protocol != "dense":
+        return as_columns(metric, shares(metric, sums), sums["items"], alone)
+    means = _over_thresholds(alone, videos)
+    return as_columns(metric, means, 1.0, means)
+
+
+def _over_thresholds(scores: pd.DataFrame, videos: Sequence[Video]) -> pd.DataFrame:
+    return scores.groupby(level=0).mean().reindex([video.id for video in videos], fill_value=0.0)
+
+
+def _sums(items: list[Item], metrics: Sequence[Metric], protocol: str) -> pd.DataFrame:
+    """Of each video; under the dense protocol, of each video at each threshold."""
+    videos, thresholds = pd.Index([item.video for item in items]), pd.Index([item.threshold for item in items])
+    if protocol == "dense":
+        corpora = list(pd.Series(items).groupby([videos, thresholds]).indices.values())
+        columns, keys = [_of_corpora(metric, items, corpora) for metric in metrics], [videos, thresholds]
+    else:
+        columns, keys = [_of_items(metric, items) for metric in metrics], [videos]
+    return pd.concat(columns, axis=1).assign(items=1.0).groupby(keys).sum()
+
+
+def _of_corpora(metric: Metric, items: list[Item], corpora: list[np.ndarray]) -> pd.DataFrame:
+    if metric.reads_corpus:
+        parts = [_of_items(metric, [items[at] for at in rows]) for rows in progress(corpora, metric.name)]
+        return pd.concat(parts).set_axis(np.concatenate(corpora)).sort_index()
+    # Most pairs come again at the next threshold.
+    rows, distinct = pd.factorize(pd.Series([replace(item, threshold=0.0) for item in items]))
+    return _of_items(metric, list(distinct)).iloc[rows].reset_index(drop=True)
+
+
+def _of_items(metric: Metric, items: list[Item]) -> pd.DataFrame:
+    found = metric.statistics([item.caption for item in items], [item.references for item in items])
+    try:
+        table = np.array([found[name] for name in found], float).T
+    except (TypeError, ValueError, IndexError):
+        table = np.zeros(0)
+    if table.ndim != 2 or len(table) != len(items) or not np.isfinite(table).all():
+        raise InputError(
+            f"the metric {metric.name}: `statistics` should return {{name: a finite number for each of the "
+            f"{len(items):,} captions}}, not {found!r:.80}"
+        )
+    return pd.DataFrame(table, columns=list(found))

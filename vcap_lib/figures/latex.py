@@ -1,0 +1,127 @@
+"""A table as LaTeX at 9 pt. What is too wide for the page is cut into panels, and what is too long into floats."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from math import ceil
+
+# In points. The text of `article` on A4 is 345 by 598, and other classes have more.
+_WIDTH, _HEIGHT, _LINE = 345, 570, 11
+_PADDING, _WIDEST_CELL = 3, 110
+_SIGNS = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after a line break, a bracket would open that break's optional argument
+    "*": "{*}",
+    "λ": r"$\lambda$",
+}
+_MINUS = re.compile(r"(?<![\w.\0-])-(?=\d)")
+_BREAK = re.compile(r"([-+_=/]|[^\W_]{12}(?=\w))")
+
+type Grid = Sequence[Sequence[str]]  # the header, then the rows
+
+
+def latex_table(
+    grid: Grid, bold: Collection[tuple[int, int]], caption: str, notes: str, label: str, together: int
+) -> str:
+    """`bold` holds places in the grid. The last `together` columns share a panel if they can."""
+    label = "tab:" + (re.sub(r"[^A-Za-z0-9.]+", "-", label).strip("-.") or "scores")
+    floats: list[list[str]] = [[]]
+    room = _HEIGHT - _LINE * (2 + ceil(1.4 * _width(f"{caption} {notes}") / _WIDTH))
+    used = 0
+    for columns in _panels(grid, together):
+        for rows, height in _stretches(grid, columns, room):
+            if used + height > room and floats[-1]:
+                floats, used = [*floats, []], 0
+            floats[-1].append(_tabular(grid, rows, columns, bold))
+            used += height
+    titles = [rf"\caption{{{plain(caption)}}}\label{{{label}}}", rf"Table~\ref{{{label}}}, continued\par"]
+    lines = [r"% Needs \usepackage{booktabs}."]
+    for at, panels in enumerate(floats):
+        lines += [r"\begin{table}[htbp]", r"\centering", titles[at > 0]]
+        lines += [rf"\fontsize{{9}}{{{_LINE}}}\selectfont\setlength{{\tabcolsep}}{{{_PADDING}pt}}", *panels]
+        if notes and at == len(floats) - 1:
+            lines.append(rf"\medskip\raggedright {plain(notes)}\par")
+        lines.append(r"\end{table}")
+    return "\n".join([*lines, ""])
+
+
+def plain(text: str) -> str:
+    return _MINUS.sub("$-$", " ".join(text.split()).translate({ord(sign): code for sign, code in _SIGNS.items()}))
+
+
+def _width(line: str) -> float:
+    """Of Computer Modern at 9 pt, rounded up."""
+    widths = ((r"[ .,\[\]()ijlft]", 3.2), (r"[MW%]", 9.5), (r"[-+<>=A-Zmw]", 7.3), (r"[\da-z]", 4.9), (r".", 7.3))
+    return sum(next((width for signs, width in widths if re.match(signs, sign)), 0) for sign in line)
+
+
+def _lines(grid: Grid, row: int, column: int) -> list[str]:
+    """A heading of several words takes two lines."""
+    return grid[row][column].split("\n") if row else grid[row][column].split(" ", 1)
+
+
+def _panels(grid: Grid, together: int) -> Iterator[list[int]]:
+    """The columns of each. All begin with the first, which names the rows."""
+
+    def column_width(column: int) -> float:
+        widest = max(_width(line) for row in range(len(grid)) for line in _lines(grid, row, column))
+        return min(widest, _WIDEST_CELL) + 2 * _PADDING
+
+    widths = list(map(column_width, range(len(grid[0]))))
+    panel = [0]
+    for column in range(1, len(widths)):
+        wanted = sum(widths[column:]) if column == len(widths) - together else widths[column]
+        if len(panel) > 1 and sum(widths[at] for at in panel) + wanted > _WIDTH:
+            yield panel
+            panel = [0]
+        panel.append(column)
+    yield panel
+
+
+def _stretches(grid: Grid, columns: list[int], room: int) -> Iterator[tuple[list[int], int]]:
+    """The panel's rows, in stretches that fit a page, with their heights. Rows with nothing to show are left out."""
+
+    def height(row: int) -> int:
+        cells = (_lines(grid, row, column) for column in columns)
+        return _LINE * max(sum(_wrapped(line) for line in lines) for lines in cells) + 3
+
+    rows, empty = list[int](), height(0) + 2 * _LINE
+    used = empty
+    for row in range(1, len(grid)):
+        if any(grid[row][column] for column in columns[1:]) or not any(grid[row][1:]):
+            if used + height(row) > room and rows:
+                yield rows, used
+                rows, used = [], empty
+            rows.append(row)
+            used += height(row)
+    yield rows, used
+
+
+def _wrapped(line: str) -> int:
+    return 1 if _width(line) <= _WIDEST_CELL else ceil(1.25 * _width(line) / _WIDEST_CELL)
+
+
+def _tabular(grid: Grid, rows: list[int], columns: list[int], bold: Collection[tuple[int, int]]) -> str:
+    def cell(row: int, column: int) -> str:
+        first, *rest = map(_fitted, _lines(grid, row, column))
+        lines = [rf"\textbf{{{first}}}" if (row, column) in bold else first, *rest]
+        stacked = r" \\ ".join(lines)
+        return (
+            rf"\begin{{tabular}}[t]{{@{{}}{'c' if column else 'l'}@{{}}}}{stacked}\end{{tabular}}" if rest else stacked
+        )
+
+    header, *body = (" & ".join(cell(row, column) for column in columns) + r" \\" for row in (0, *rows))
+    opening = rf"\medskip\begin{{tabular}}{{l{'c' * (len(columns) - 1)}}}"
+    body_text = "\n\\addlinespace[3pt]\n".join(body)
+    return "\n".join([opening, r"\toprule", header, r"\midrule", body_text, r"\bottomrule", r"\end{tabular}\par"])
+
+
+def _fitted(line: str) -> str:
+    if _wrapped(line) == 1:
+        return plain(line)
+    breakable = plain(_BREAK.sub("\\1\0", line)).replace("\0", r"\allowbreak{}")
+    return rf"\parbox[t]{{{_WIDEST_CELL}pt}}{{\raggedright {breakable}\strut}}"
