@@ -37,7 +37,7 @@ def test_subtitles_are_for_one_video():
 
 
 def test_the_page_keeps_text_as_text_and_links_the_video_relatively(tmp_path):
-    file = write_video(tmp_path / "my films/#1.mp4", [0, 100, 200])
+    file = write_video(tmp_path / "my films/#1.mp4", [0, 100, 200], codec="h264")
     page = BeautifulSoup(render({file: VIDEO}, "html", tmp_path / "pages"), "html.parser")
     assert page.video["src"] == "../my%20films/%231.mp4" and page.h1.text == VIDEO.id and not page.find(["b", "i"])
     assert [button["title"] for button in page.select(".timeline button")] == ["a dog runs", MARKUP]

@@ -4,23 +4,28 @@ import base64
 import html
 import io
 import json
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from urllib.parse import quote
 
 from PIL import ImageOps
 
 from vcap_lib.base.errors import InputError, unknown
+from vcap_lib.base.progress import say
 from vcap_lib.data.model import Video
 from vcap_lib.data.predictions import as_submission
 from vcap_lib.features.frames import frames_at, picture, timed_frames
+from vcap_lib.pages.media import address, frame_rate, playable
+from vcap_lib.pages.templates import filled
 
 FORMATS = ("text", "json", "vtt", "srt", "html")
+MAX_EMBEDDED_SECONDS = 300
 
 
 def render(videos: Mapping[Path, Video], format: str = "text", beside: Path | None = None) -> str:
-    """`videos` are by their files. Subtitles take one. A page that will lie in the folder `beside` links relatively."""
+    """`videos` are by their files. Subtitles take one.
+
+    A page that will lie in the folder `beside` links relatively, and a playable copy is written there if it needs one.
+    """
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
     if format == "json":
@@ -62,26 +67,37 @@ def _subtitles(video: Video, format: str) -> str:
 
 
 def _page(videos: Mapping[Path, Video], beside: Path | None) -> str:
-    from jinja2 import Environment, StrictUndefined
-
-    def address(file: Path) -> str:
-        return quote(os.fsencode(Path(os.path.relpath(file, beside)).as_posix())) if beside else file.resolve().as_uri()
-
-    template = Path(__file__).with_name("player.html").read_text(encoding="utf-8")
-    players = [(video, address(file), _thumbnails(file, video)) for file, video in videos.items()]
-    return (
-        Environment(autoescape=True, undefined=StrictUndefined)
-        .from_string(template)
-        .render(players=players, clock=_clock)
-    )
+    players = []
+    for file, video in videos.items():
+        rate = frame_rate(file, video)
+        thumbnails = _thumbnails(file, video, rate)
+        players.append((video, _source(file, video, rate, beside), thumbnails))
+    return filled(Path(__file__).with_name("player.html"), players=players, clock=_clock)
 
 
-def _thumbnails(file: Path, video: Video) -> list[str]:
+def _source(file: Path, video: Video, folder_rate: float, beside: Path | None) -> str:
+    """The address of what a browser can play. Without a folder to write to, the page itself holds a short copy."""
+    from vcap_lib.pages.playable import plays_as_it_is, write_playable
+
+    try:
+        if beside:
+            return address(playable(file, Path(beside), folder_rate), beside)
+        if not plays_as_it_is(file):
+            if (video.duration or 0) > MAX_EMBEDDED_SECONDS:
+                raise InputError("it is too long to go inside the page. Give the page a folder, with --out DIR")
+            write_playable(file, content := io.BytesIO(), folder_rate)
+            return "data:video/mp4;base64," + base64.b64encode(content.getvalue()).decode()
+    except InputError as error:
+        say(f"warning: no playable copy of {file.name}: {error}")
+    return address(file, beside) if beside else file.resolve().as_uri()
+
+
+def _thumbnails(file: Path, video: Video, folder_rate: float) -> list[str]:
     """Each event's middle frame. They show the video even where the browser cannot play it."""
     middles = [(event.start + event.end) / 2 for event in video.events]
 
     def encoded() -> Iterator[str]:
-        for _, frame in frames_at(timed_frames(file), sorted(middles)):
+        for _, frame in frames_at(timed_frames(file, folder_rate), sorted(middles)):
             ImageOps.contain(picture(frame), (240, 240)).save(content := io.BytesIO(), "JPEG")
             yield "data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode()
 
