@@ -5,7 +5,7 @@ import sys
 import typer
 
 from vcap_lib.base.errors import InputError
-from vcap_lib.cli import bench, cache, captioning, scoring, studies
+from vcap_lib.cli import bench, cache, captioning, rating, scoring, studies
 
 __all__ = ["main"]
 
@@ -23,6 +23,7 @@ for command in (
     scoring.score,
     scoring.compare,
     cache.cache,
+    rating.rate,
     bench.bench,
 ):
     app.command()(command)

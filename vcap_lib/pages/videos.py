@@ -1,0 +1,73 @@
+"""The page of all videos: each with its references, and every system's caption and score."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from vcap_lib.base.errors import InputError
+from vcap_lib.base.files import write_text
+from vcap_lib.data.model import Event, Video
+from vcap_lib.data.predictions import Predictions, with_ids_of
+from vcap_lib.evaluation.scoring import Result
+from vcap_lib.pages.media import find_files, screens
+from vcap_lib.pages.templates import filled
+
+
+def write_videos_page(
+    page: Path,
+    references: Sequence[Video],
+    systems: Mapping[str, tuple[Predictions, Result]],
+    files: Mapping[str, Path],
+    *,
+    title: str,
+    note: str = "",
+    folder_fps: float | None = None,
+) -> None:
+    """The page opens on the first system's worst videos, with its gain over the second."""
+    if page.is_dir():
+        raise InputError(f"{page}: is a folder. Name the page, as in {page / 'videos.html'}")
+    scores = [result.per_video().set_index("video") for _, result in systems.values()]
+    metrics = list(dict.fromkeys(metric for table in scores for metric in table))
+    figures = [dict(zip(table.index, table.reindex(columns=metrics).to_numpy(float), strict=True)) for table in scores]
+    videos = [video for video in references if any(video.id in each for each in figures)]
+    said = [with_ids_of(predictions, (video.id for video in references)) for predictions, _ in systems.values()]
+    shown = screens(videos, files, page.parent, folder_fps)
+    rows = [
+        {
+            "id": video.id,
+            "screen": shown[video.id],
+            "references": [_lines(events) for events in video.annotations],
+            "captions": [_lines(each.get(video.id, []), 1) for each in said],
+            "scores": [[_number(value) for value in each.get(video.id, [])] for each in figures],
+        }
+        for video in videos
+    ]
+    content = {"systems": list(systems), "metrics": metrics, "videos": rows}
+    write_text(page, filled(Path(__file__).with_name("videos.html"), title=title, note=note, content=content))
+
+
+def write_comparison_page(
+    page: Path,
+    references: Sequence[Video],
+    a: tuple[Path, Predictions, Result],
+    b: tuple[Path, Predictions, Result],
+    videos: Path | None = None,
+) -> None:
+    """`vcap compare --html`. Each side is a file, with what it holds and how it scored. Gains are B minus A."""
+    files = find_files((video.id for video in references), videos) if videos else {}
+    systems = {f"B: {b[0].stem}": b[1:], f"A: {a[0].stem}": a[1:]}
+    title = f"{a[0].stem} and {b[0].stem}"
+    write_videos_page(page, references, systems, files, title=title, note=f"A is {a[0]}, and B is {b[0]}.")
+
+
+def _lines(events: Sequence[Event], most: int | None = None) -> list[list[object]]:
+    """A sentence with its start and end, or alone where it is about the whole video."""
+    return [
+        [sentence, *map(_number, event.span(None))] if math.isfinite(event.end) else [sentence]
+        for event in events
+        for sentence in event.sentences[:most]
+    ]
+
+
+def _number(value: float) -> float | None:
+    return round(float(value), 3) if math.isfinite(value) else None
