@@ -18,11 +18,10 @@ from vcap_lib.base.errors import InputError, some
 from vcap_lib.base.files import read_json
 from vcap_lib.base.progress import say
 from vcap_lib.base.settings import validated
-from vcap_lib.evaluation.intervals import Estimate
+from vcap_lib.evaluation.intervals import ENOUGH_VIDEOS, Estimate
 from vcap_lib.pages.rating import KEY_SUFFIX, Key
 
 _FOR_A, _TIE, _FOR_B = _VOTES = 0.0, 0.5, 1.0
-_FEWEST_VIDEOS = 30
 
 
 class Sheet(BaseModel):
@@ -134,8 +133,8 @@ def agreement(votes: pd.DataFrame) -> tuple[float, float]:
 
 
 def _verdict(share: Estimate, videos: int, raters: int) -> str:
-    if videos < _FEWEST_VIDEOS:
-        return f"Under {_FEWEST_VIDEOS} videos, nothing is marked as beyond chance; these are {videos}."
+    if videos < ENOUGH_VIDEOS:
+        return f"Under {ENOUGH_VIDEOS} videos, nothing is marked as beyond chance; these are {videos}."
     who = "This one rater prefers" if raters == 1 else f"The {raters} raters prefer"
     if share.low <= _TIE <= share.high:
         return f"{who} neither system beyond chance, on {videos:,} videos."

@@ -1,4 +1,4 @@
-"""index.html: a run's scores, examples and figures, with links to its chapters."""
+"""index.html: a run's scores, examples and figures, with links to its chapters and its pages of videos."""
 
 import json
 from collections import defaultdict
@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from jinja2 import Environment, StrictUndefined
-
 from vcap_lib.base.errors import some
 from vcap_lib.base.files import write_text
 from vcap_lib.figures.tables import Table
+from vcap_lib.pages.templates import filled
 from vcap_lib.study.cache import code_version
+from vcap_lib.study.descriptions import description
+from vcap_lib.study.looking import write_pages
 from vcap_lib.study.study import Row, Study
-from vcap_lib.study.tables import tables
+from vcap_lib.study.tables import tables, verdict
 from vcap_lib.study.unit import Unit
 
 _SECTIONS = {
@@ -32,22 +33,22 @@ def write_report(study: Study, unit: Unit, rows: Sequence[Row]) -> None:
     out = study.out
     figures = sorted(file.stem for file in (out / "figures").glob("[!.]*.png"))
     sections = [(*about, [name for name in figures if name.startswith(start)]) for start, about in _SECTIONS.items()]
-    template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
-    page = (
-        Environment(autoescape=True, undefined=StrictUndefined)
-        .from_string(template)
-        .render(
-            study=study,
-            scores=_marked(tables(study, rows, "test").get("all_systems"), rows),
-            stale=list(dict.fromkeys(stage for row in rows for stage in row.stale)),
-            signature=next((row.result.signature for row in rows if row.split == "test"), ""),
-            sections=[section for section in sections if section[-1]],
-            chapters={file.stem: _title(file) for file in sorted((out / "notebooks").glob("[!.]*.html"))},
-            figures=figures,
-            tables=sorted(file.stem for file in (out / "tables").glob("[!.]*.md")),
-            remarks=[*unit.remarks(), *_warnings(rows)] if rows else [],
-            version=code_version(),
-        )
+    scores = tables(study, rows, "test").get("all_systems")
+    page = filled(
+        Path(__file__).with_name("report.html"),
+        study=study,
+        verdict=verdict(study, rows, "test"),
+        pages=write_pages(study, unit, rows),
+        scores=_marked(scores, rows),
+        descriptions=_descriptions(study, scores, rows),
+        stale=list(dict.fromkeys(stage for row in rows for stage in row.stale)),
+        signature=next((row.result.signature for row in rows if row.split == "test"), ""),
+        sections=[section for section in sections if section[-1]],
+        chapters={file.stem: _title(file) for file in sorted((out / "notebooks").glob("[!.]*.html"))},
+        figures=figures,
+        tables=sorted(file.stem for file in (out / "tables").glob("[!.]*.md")),
+        remarks=[*unit.remarks(), *_warnings(rows)] if rows else [],
+        version=code_version(),
     )
     write_text(out / "index.html", page)
 
@@ -60,6 +61,13 @@ def _marked(table: Table | None, rows: Sequence[Row]) -> Table | None:
         return f"{name}\nstale: {', '.join(stages)}" if stages else name
 
     return table and replace(table, rows=[[marked(name), *cells] for name, *cells in table.rows])
+
+
+def _descriptions(study: Study, table: Table | None, rows: Sequence[Row]) -> dict[str, str]:
+    """In the table's order."""
+    variants = {row.name: row.unit.variant for row in rows}
+    names = [variants[name] for name, *_ in table.rows if name in variants] if table else []
+    return {name: description(study, name) for name in names}
 
 
 def _warnings(rows: Sequence[Row]) -> list[str]:
