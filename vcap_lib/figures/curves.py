@@ -16,8 +16,12 @@ def loss_figure(captioner: pd.DataFrame, discriminators: Mapping[str, pd.DataFra
     figure = new_figure(2.5, 6.5 if count == 2 else 3.6)
     panels = figure.subplots(1, max(count, 1), squeeze=False)[0]
     if not captioner.empty:  # a function is not trained
-        curves = {"training": captioner["cross-entropy"], "validation": captioner["validation cross-entropy"]}
-        _draw(panels[0], curves, "Generator" if discriminators else "Captioner", "cross-entropy a word")
+        curves = {"training": captioner.get("cross-entropy"), "validation": captioner["validation cross-entropy"]}
+        unit = "cross-entropy a word"
+        if "reward" in captioner:
+            curves, unit = {"training": captioner["reward"]}, "mean reward of a sample"
+        drawn = {name: curve for name, curve in curves.items() if curve is not None}
+        _draw(panels[0], drawn, "Generator" if discriminators else "Captioner", unit)
     if discriminators:
         losses = {kind: history["loss"] for kind, history in discriminators.items()}
         _draw(panels[-1], losses, "Discriminators", "training loss an event")

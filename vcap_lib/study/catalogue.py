@@ -27,6 +27,9 @@ def cell_name(clusters: int, lam: float) -> str:
     return f"s2vt-c{clusters}-l{lam}"
 
 
+_FINE_TUNING = {"epochs": 6, "batch_size": 16, "learning_rate": 1e-4, "warmup": 0.2, "decay": 0.8, "decay_every": 3}
+_FINE_TUNING |= {"captions_per_event": 1, "dropout": 0.0, "validate_every": 1}
+
 VARIANTS: dict[str, dict[str, Any]] = {
     "advinf": {"generator": {"fusion": "none"}},
     **{
@@ -51,6 +54,16 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "transformer": {"captioner": "transformer"},
     "transformer-phrases": {"extends": "transformer", "transformer": {"phrases": True}, "baseline": "transformer"},
     "transformer-cluster": {"extends": "transformer", "loss": {"name": "cluster"}, "baseline": "transformer"},
+    **{
+        f"{variant}-self-critical": {
+            "extends": variant,
+            "init_from": variant,
+            "baseline": variant,
+            "objective": {"name": "self-critical"},
+            section: _FINE_TUNING | {"choose_by": "CIDEr-D"},
+        }
+        for variant, section in (("advinf", "generator"), ("s2vt", "s2vt"), ("transformer", "transformer"))
+    },
     "best": {
         "extends": "advinf",
         "selector": "best",

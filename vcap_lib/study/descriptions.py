@@ -7,6 +7,7 @@ from typing import Any
 
 from vcap_lib.study.catalogue import CLUSTER_COUNTS, LAMBDAS, VARIANTS, cell_name
 from vcap_lib.study.study import Study
+from vcap_lib.study.sweeps import MARK
 
 BUILT_IN = {
     "advinf": "The baseline: an LSTM without retrieved phrases, whose samples discriminators choose among.",
@@ -19,7 +20,7 @@ BUILT_IN = {
     "attention-k1-sim": "attention-k1, with the similarity discriminator among those that choose.",
     "attention-k1-interaction": "attention-k1, with discriminators whose head can compare two sentences.",
     "attention-k1-consensus": "attention-k1, with the retrieved captions ordered by consensus in training too.",
-    "attention-k1-random": "attention-k1, with the retrieved captions in random order.",
+    "attention-k1-random": "attention-k1, with the phrases of a bank entry that is drawn at random.",
     "attention-k1-cluster": "attention-k1, trained with the word-cluster loss.",
     "s2vt": "S2VT: two stacked LSTMs, trained with cross-entropy and decoded greedily.",
     **{
@@ -32,6 +33,10 @@ BUILT_IN = {
     "transformer": "A Transformer in place of the LSTM.",
     "transformer-phrases": "The Transformer, which also reads the retrieved phrases.",
     "transformer-cluster": "The Transformer, trained with the word-cluster loss.",
+    **{
+        f"{name}-self-critical": f"{name}, trained further on the CIDEr-D of its own samples."
+        for name in ("advinf", "s2vt", "transformer")
+    },
     "best": "The baseline's LSTM, choosing the sample that agrees most with the others and with retrieved captions.",
     "text-only": "best, trained on captions alone, without a labelled video.",
 }
@@ -41,6 +46,8 @@ def description(study: Study, name: str) -> str:
     """A variant's own `description`; or else what is built in, and the settings that the study changes in it."""
     if files := study.settings.systems.get(name):
         return f"Captions made elsewhere, from {files if isinstance(files, str) else ', '.join(files)}."
+    if MARK in name:
+        return "{}, with {} from its sweep.".format(*name.split(MARK, 1))
     changes = dict(study.settings.variants.get(name, {}))
     if own := changes.pop("description", ""):
         return str(own)

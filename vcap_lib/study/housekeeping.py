@@ -38,7 +38,7 @@ def entries(root: Path) -> list[Entry]:
     if not (root / "locks").is_dir() and not any(root.glob(f"*/*/{MANIFEST}")):
         raise InputError(f"{root}: not a cache. Give the folder with --cache, or set VCAP_CACHE")
     found = []
-    for folder in (each for each in root.glob("*/" + "[0-9a-f]" * 16) if each.is_dir()):
+    for folder in (each for each in root.glob("*/" + "[0-9a-f]" * 16 + "*") if each.is_dir()):
         manifest = read_manifest(folder) or {}
         state = "unfinished" if not manifest else "stale" if changed_files(manifest.get("code", UNRECORDED)) else ""
         size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())

@@ -56,7 +56,8 @@ def require_sound_variants(study: Study) -> None:
     """Also those that are not run: the tables look for all of them once training is over."""
     for name in study.variants:
         unit = study.unit(name)
-        if study.settings.variants[name] != VARIANTS.get(name) or name in study.settings.run:
+        is_own = study.settings.variants[name] != VARIANTS.get(name)
+        if name in study.settings.run or (is_own and (unit.settings.banks or not unit._pipeline.uses_bank)):
             unit._pipeline.targets()  # finds misspelt names, and backbones that do not match
         if unit.settings.baseline not in (known := [*study.variants, *study.settings.systems]):
             raise unknown("baseline", unit.settings.baseline, known)

@@ -18,6 +18,7 @@ from vcap_lib.study.settings import StudySettings
 from vcap_lib.study.stages.banks import EventBankStage, FileBankStage
 from vcap_lib.study.stages.captioner import CaptionerStage, FunctionStage, NetworkStage
 from vcap_lib.study.stages.captions import Jury, PredictionStage
+from vcap_lib.study.stages.continued import Continuation
 from vcap_lib.study.stages.discriminators import DiscriminatorStage
 from vcap_lib.study.stages.features import Events, EventStage
 from vcap_lib.study.stages.material import Material
@@ -26,16 +27,22 @@ from vcap_lib.study.stages.scores import ScoreStage
 from vcap_lib.study.stages.sources import Sources
 from vcap_lib.study.stages.supervision import SupervisionStage
 from vcap_lib.study.stages.text import ClusterStage, FrequencyStage, VocabularyStage, WordVectors
+from vcap_lib.training.objectives import ObjectiveSettings
 
 REPORTED_SPLITS = ("val", "test")
 
 
 class Pipeline:
-    def __init__(self, settings: StudySettings, sources: Sources, seed: int) -> None:
-        self.settings, self.sources, self.seed = settings, sources, seed
+    def __init__(self, settings: StudySettings, sources: Sources, seed: int, start: "Pipeline | None" = None) -> None:
+        """`start` is the pipeline of the variant that `init_from` names."""
+        self.settings, self.sources, self.seed, self.start = settings, sources, seed, start
         self.vectors = WordVectors(sources, settings.text.vectors)
         self.discriminator = cache(self._discriminator)
         self.predictions = cache(self._predictions)
+
+    def afresh(self) -> "Pipeline":
+        """The same, with nothing loaded yet."""
+        return Pipeline(self.settings, self.sources, self.seed, self.start and self.start.afresh())
 
     @cached_property
     def blueprint(self) -> Blueprint:
@@ -133,13 +140,32 @@ class Pipeline:
         settings = self.settings
         if self.blueprint.is_network:
             return NetworkStage(
-                self.blueprint, self.material, settings.loss, self.clusters, settings.protocol, self.seed
+                self.blueprint,
+                self.material,
+                settings.loss,
+                self.clusters,
+                settings.protocol,
+                self.seed,
+                self._continuation(),
             )
         may_read: list[Stage] = [self.events]
         with suppress(InputError):  # a study without a fitting bank says so if the function asks for one
             may_read.append(self.neighbours)
         files = [self.sources.media, self.vectors.fingerprint()]
         return FunctionStage(self.blueprint, self.material, may_read, files, self.seed)
+
+    def _continuation(self) -> Continuation | None:
+        objective, start = self.settings.objective, self.start
+        if not start and objective.name == ObjectiveSettings().name:
+            return None
+        kinds = [kind for kind in DISCRIMINATORS if objective.reward.get(kind)]
+        if not start:
+            if objective.name == "self-critical" or kinds:
+                raise InputError(f"{objective.name} goes on from a trained captioner. Name its variant in `init_from`")
+            return Continuation(objective, None, {})
+        if not isinstance(start.captioner, NetworkStage):
+            raise InputError(f"init_from names '{self.settings.init_from}', which is no word-by-word network")
+        return Continuation(objective, start.captioner, {kind: start.discriminator(kind) for kind in kinds})
 
     def _discriminator(self, kind: str) -> DiscriminatorStage:
         if kind not in DISCRIMINATORS:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from vcap_lib.study.looking import write_pages
 from vcap_lib.study.study import Row, Study
 from vcap_lib.study.tables import tables, verdict
 from vcap_lib.study.unit import Unit
+from vcap_lib.text.endings import dangling_share
 
 _SECTIONS = {
     "paragraph_": (
@@ -47,7 +48,7 @@ def write_report(study: Study, unit: Unit, rows: Sequence[Row]) -> None:
         chapters={file.stem: _title(file) for file in sorted((out / "notebooks").glob("[!.]*.html"))},
         figures=figures,
         tables=sorted(file.stem for file in (out / "tables").glob("[!.]*.md")),
-        remarks=[*unit.remarks(), *_warnings(rows)] if rows else [],
+        remarks=[*unit.remarks(), *_warnings(rows), *_endings(rows)] if rows else [],
         version=code_version(),
     )
     write_text(out / "index.html", page)
@@ -79,6 +80,14 @@ def _warnings(rows: Sequence[Row]) -> list[str]:
     return [
         text if len(names) == len(tested) else f"{some(dict.fromkeys(names))}: {text}" for text, names in about.items()
     ]
+
+
+def _endings(rows: Sequence[Row]) -> Iterator[str]:
+    for row in rows:
+        if row.split == "test" and isinstance(row.unit, Unit) and row.unit.settings.init_from:
+            said = row.unit.predictions("test", row.selector).values()
+            share = dangling_share(event.sentences[0] for events in said for event in events)
+            yield f'{row.name}, seed {row.unit.seed}: {share:.1%} of its test sentences end as in "with a"'
 
 
 def _title(page: Path) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 from vcap_lib.base.device import describe_device
 from vcap_lib.base.files import write_json, write_text
 from vcap_lib.base.progress import say
+from vcap_lib.base.spreadsheets import write_csv
 from vcap_lib.base.versions import versions
 from vcap_lib.data.model import SPLITS
 from vcap_lib.data.predictions import as_submission
@@ -49,7 +50,7 @@ def write_circumstances(study: Study, unit: Unit) -> None:
 
 
 def write_results(study: Study, rows: Sequence[Row]) -> None:
-    write_text(study.out / "scores.csv", scores_frame(study, rows).to_csv(index=False, lineterminator="\n"))
+    write_csv(study.out / "scores.csv", scores_frame(study, rows))
     for row in rows:
         path = study.out / "predictions" / f"{row.name}.seed{row.unit.seed}.{row.split}.json"
         write_json(path, as_submission(row.unit.predictions(row.split, row.selector)))

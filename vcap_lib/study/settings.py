@@ -17,6 +17,7 @@ from vcap_lib.models.transformer import TransformerSettings
 from vcap_lib.retrieval.bank import BankSettings
 from vcap_lib.retrieval.neighbours import RetrievalSettings
 from vcap_lib.training.losses import LossSettings
+from vcap_lib.training.objectives import ObjectiveSettings
 
 
 class TextSettings(Settings):
@@ -59,6 +60,8 @@ class StudySettings(Settings):
     s2vt: S2vtSettings = S2vtSettings()
     transformer: TransformerSettings = TransformerSettings()
     loss: LossSettings = LossSettings()
+    objective: ObjectiveSettings = ObjectiveSettings()
+    init_from: str | None = None
     discriminators: DiscriminatorSettings = DiscriminatorSettings()
     decoding: DecodingSettings = DecodingSettings()
     selectors: dict[str, SelectorSettings] = {}

@@ -25,6 +25,7 @@ from vcap_lib.study.systems import System
 from vcap_lib.study.unit import Unit
 
 _SETTINGS = TypeAdapter(StudySettings)
+_OF_GOING_ON = ("init_from", "objective")
 _NAME = re.compile(r"\w[\w.-]*")  # variants and selectors become file names
 
 
@@ -120,17 +121,25 @@ class Study:
         if not isinstance(seed, int) or not 0 <= seed < 2**32:
             raise InputError(f"the seed should be a whole number from 0, not '{seed}'")
         layers = [nested(key, with_references(value)) for key, value in (overrides or {}).items() if value is not None]
+        return Unit(name or variant, self._pipeline(variant, seed, layers))
+
+    def _pipeline(
+        self, variant: str, seed: int, layers: list[dict[str, Any]], visited: tuple[str, ...] = ()
+    ) -> Pipeline:
         base = variant.partition(MARK)[0]
         if base != variant:
             if variant not in (swept := self._swept(base)):
                 raise unknown("variant", variant, swept or self.variants)
             layers = [{"baseline": base}, *(nested(*pair) for pair in swept[variant].items()), *layers]
-        mapping = merged(self._base, self._changes(base), self._assigned, *layers)
+        # What `--set` says of going on from a variant is not meant for that variant itself.
+        assigned = {key: each for key, each in self._assigned.items() if not visited or key not in _OF_GOING_ON}
+        mapping = merged(self._base, self._changes(base), assigned, *layers)
         settings = validated(_SETTINGS, mapping, self._where(variant))
-        sources = self._sources.setdefault(
-            digest(self._cache.plain(settings.data)), Sources(self._cache, settings.data, self.data)
-        )
-        return Unit(name or variant, Pipeline(settings, sources, seed))
+        key = digest(self._cache.plain(settings.data))
+        sources = self._sources.setdefault(key, Sources(self._cache, settings.data, self.data))
+        if (start := settings.init_from) in visited:
+            raise InputError(f"{self.file}: init_from leads from '{start}' back to itself. Set it in a variant")
+        return Pipeline(settings, sources, seed, self._pipeline(start, seed, [], (*visited, start)) if start else None)
 
     def systems(self, beside: Unit | None = None) -> list[System]:
         """The outputs that `systems` lists, each file as a seed. They are scored on the videos of `beside`."""

@@ -142,7 +142,7 @@ class Unit:
             raise unknown("stage", stage, known)
         for each in following(stages, [stage]):
             each.forget()
-        self._pipeline = Pipeline(self.settings, pipeline.sources, self.seed)
+        self._pipeline = pipeline.afresh()
 
     def save_model(self, folder: str | Path) -> Path:
         """Write the captioner and all that its selector needs, for `Model` and `vcap caption --model`."""

@@ -1,9 +1,10 @@
-"""Training a captioner by teacher forcing, under any loss."""
+"""Training a captioner under any loss or objective."""
 
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
+from torch import Tensor
 
 from vcap_lib.models.network import Network
 from vcap_lib.models.settings import NetworkSettings
@@ -11,6 +12,8 @@ from vcap_lib.text.vocabulary import END
 from vcap_lib.training.examples import Batch, Examples
 from vcap_lib.training.loop import Sums, Task
 from vcap_lib.training.losses import ClusterLoss, Loss, Tokens, cross_entropy
+from vcap_lib.training.objectives import Lesson, Objective
+from vcap_lib.training.rewards import Reward
 
 type Tellings = list[list[tuple[int, int]]]
 """One video's paragraphs, as `Examples.paragraphs` gives them."""
@@ -28,6 +31,18 @@ def teacher_forced(model: Network, batch: Batch, loss: Loss) -> Sums:
         losses, factors = loss.with_factors(tokens)
         return Sums(losses.sum(), len(hidden), logs | {"factor": (factors.sum().item(), len(factors))})
     return Sums(loss(tokens).sum(), len(hidden), logs)
+
+
+def under_objective(
+    objective: Objective, model: Network, loss: Loss, reward: Reward, samples: int, max_words: int, batch: Batch
+) -> Sums:
+    def true_loss() -> Tensor:
+        sums = teacher_forced(model, batch, loss)
+        return sums.loss / sums.count
+
+    lesson, rows = Lesson(model, batch, true_loss, reward, samples, max_words), len(batch.events)
+    total = rows * objective(lesson)
+    return Sums(total, rows, {name: (rows * value, rows) for name, value in lesson.logs.items()})
 
 
 def validation_cross_entropy(model: Network, examples: Examples) -> float:
@@ -56,15 +71,16 @@ def captioning_task(
     loss: Loss,
     settings: NetworkSettings,
     validate: Callable[[], Mapping[str, float]],
+    objective: Callable[[Batch], Sums] | None = None,
 ) -> Task[Tellings]:
-    """An epoch visits each training video once."""
+    """An epoch visits each training video once. `objective` takes the place of teacher forcing under `loss`."""
 
     def batches(epoch: int, chance: random.Random) -> Iterator[list[Tellings]]:
         for videos in examples.video_batches("train", settings.batch_size, chance):
             yield [examples.paragraphs(events, settings.captions_per_event, chance) for events in videos]
 
-    def objective(videos: Sequence[Tellings], epoch: int) -> Sums:
+    def sums(videos: Sequence[Tellings], epoch: int) -> Sums:
         batch = examples.batch([paragraph for video in videos for paragraph in video], settings.reads_context(epoch))
-        return teacher_forced(model, batch, loss)
+        return objective(batch) if objective else teacher_forced(model, batch, loss)
 
-    return Task(batches, objective, validate)
+    return Task(batches, sums, validate)

@@ -25,6 +25,7 @@ class Batch:
     inputs: Inputs
     sentences: Sentences
     previous: Tensor | None  # the row of each row's previous sentence, or -1
+    events: Sequence[int] = ()  # each row's
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Examples:
         self.videos, self.features, self.vocabulary, self.max_words = videos, features, vocabulary, max_words
         self.auxiliary, self.k_aux, self.device, self.noise = auxiliary, k_aux, device, noise
         self.video_of = [video for video in videos for _ in video.events]
-        self._texts = [event.sentences for video in videos for event in video.events]
+        self.texts = [event.sentences for video in videos for event in video.events]
         self.sentences = cache(self._sentences)
         self._phrases = cache(self._encode_phrases)
 
@@ -76,7 +77,7 @@ class Examples:
         return event_numbers(self.videos, name)
 
     def _sentences(self, event: int) -> list[Words]:
-        return [tuple(self.vocabulary.encode(text)[: self.max_words]) for text in self._texts[event]]
+        return [tuple(self.vocabulary.encode(text)[: self.max_words]) for text in self.texts[event]]
 
     def retrieved(self, event: int, sentence: int | None = None) -> list[Words]:
         if self.auxiliary is None:
@@ -127,15 +128,15 @@ class Examples:
             streams = {name: self.noise.blurred(stream, events) for name, stream in inputs.streams.items()}
             inputs = replace(inputs, streams=streams)
         if not with_context:
-            return Batch(inputs, Sentences.of(sentences, self.device), None)
+            return Batch(inputs, Sentences.of(sentences, self.device), None, events)
         places = [place for paragraph in paragraphs for place in range(len(paragraph))]
         previous = self._tensor(np.array([row - 1 if place else -1 for row, place in enumerate(places)]))
         earlier = earlier_tokens([sentences[row - place : row] for row, place in enumerate(places)], self.device)
-        return Batch(replace(inputs, earlier=earlier), Sentences.of(sentences, self.device), previous)
+        return Batch(replace(inputs, earlier=earlier), Sentences.of(sentences, self.device), previous, events)
 
     def paragraphs(self, events: range, count: int, chance: random.Random) -> list[list[tuple[int, int]]]:
         """Up to `count` ways to tell a video, which use different sentences as far as its events have them."""
-        orders = [chance.sample(range(len(self._texts[event])), len(self._texts[event])) for event in events]
+        orders = [chance.sample(range(len(self.texts[event])), len(self.texts[event])) for event in events]
         return [
             [(event, order[way % len(order)]) for event, order in zip(events, orders, strict=True)]
             for way in range(min(count, max(map(len, orders))))

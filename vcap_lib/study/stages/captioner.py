@@ -19,9 +19,11 @@ from vcap_lib.evaluation.scoring import score
 from vcap_lib.models.catalogue import name_in_keys
 from vcap_lib.models.network import Network
 from vcap_lib.study.cache import Stage
+from vcap_lib.study.stages.continued import Continuation
 from vcap_lib.study.stages.material import Material
 from vcap_lib.study.stages.text import ClusterStage
 from vcap_lib.study.stages.trained import TrainedStage
+from vcap_lib.text.endings import dangling_share
 from vcap_lib.training.captioning import captioning_task, chance_cross_entropy, validation_cross_entropy
 from vcap_lib.training.loop import History
 from vcap_lib.training.losses import LOSSES, ClusterLoss, Loss, LossSettings, cross_entropy, scaled_cross_entropy
@@ -39,19 +41,29 @@ class NetworkStage(TrainedStage):
         clusters: ClusterStage,
         protocol: str,
         seed: int,
+        continuation: Continuation | None = None,
     ) -> None:
+        self.continuation = continuation
         self.blueprint, self.material, self.loss, self.protocol, self.seed = blueprint, material, loss, protocol, seed
         look_up("loss", loss.name, dict.fromkeys(LOSSES))
         self.clusters = clusters if loss.name in ("cluster", "soft") else None
         self.imitated = None
         if loss.name == "control":
             published = loss.model_copy(update={"name": "cluster"})
-            self.imitated = NetworkStage(blueprint, material, published, clusters, protocol, seed)
+            self.imitated = NetworkStage(blueprint, material, published, clusters, protocol, seed, continuation)
         phrases = " with phrases" if material.phrases else ""
-        self.label = f"({short_name(blueprint.name)}{phrases}, loss {short_name(loss.name)}, seed {seed})"
+        aim = f"then {short_name(continuation.objective.name)}" if continuation else f"loss {short_name(loss.name)}"
+        self.label = f"({short_name(blueprint.name)}{phrases}, {aim}, seed {seed})"
         network = name_in_keys(blueprint.name, blueprint.settings), blueprint.options
-        depends_on = [material.depends_on, *network, loss if self.clusters else loss.name, protocol, seed]
-        super().__init__(material.events.cache, depends_on, *material.stages, self.clusters, self.imitated)
+        depends_on: list[object] = [material.depends_on, *network, loss if self.clusters else loss.name, protocol, seed]
+        depends_on += [continuation.objective] if continuation else []
+        inputs = *material.stages, self.clusters, self.imitated, *(continuation.stages if continuation else ())
+        super().__init__(material.events.cache, depends_on, *inputs)
+
+    def foresee(self) -> None:
+        super().foresee()
+        if self.continuation:
+            self.continuation.require_fit(self)
 
     def modules(self) -> list[str]:
         return [*super().modules(), *(each.__module__ for each in self.blueprint.part.__mro__)]
@@ -78,13 +90,17 @@ class NetworkStage(TrainedStage):
     def make(self, folder: Path) -> None:
         model, settings = self.fresh(), self.blueprint.settings
         assert isinstance(model, Network)
-        task = captioning_task(model, self.material.examples, self._loss(), settings, lambda: self._validate(model))
+        examples, loss, objective = self.material.examples, self._loss(), None
+        if self.continuation:
+            self.continuation.take_weights(model)
+            objective = self.continuation.sums(model, loss, examples)
+        task = captioning_task(model, examples, loss, settings, lambda: self._validate(model), objective)
         with shared_meteor():
             self.train(folder, model, task, settings)
 
     def at_chance(self, kept: dict[str, float]) -> str | None:
         reached, chance = kept["validation cross-entropy"], chance_cross_entropy(self.material.examples)
-        if reached < 0.95 * chance:
+        if reached < 0.95 * chance or "cross-entropy" not in kept:  # a reward can raise it, and rightly
             return None
         return f"its validation cross-entropy is {reached:.2f}, and word frequencies alone give {chance:.2f}"
 
@@ -96,7 +112,9 @@ class NetworkStage(TrainedStage):
         predictions = Narrator(NetworkCaptioner(model)).describe(material, material.split("val"))
         references = [video for video in material.videos if video.split == "val"]
         merit = score(predictions, references, self.protocol, meteor=metric == "METEOR").scores[metric]
-        return {"validation cross-entropy": loss, f"validation {metric}": merit, "merit": merit}
+        figures = {"validation cross-entropy": loss, f"validation {metric}": merit, "merit": merit}
+        sentences = (event.sentences[0] for events in predictions.values() for event in events)
+        return figures | ({"dangling share": dangling_share(sentences)} if self.continuation else {})
 
 
 class FunctionStage(Stage):

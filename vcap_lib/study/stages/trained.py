@@ -35,20 +35,24 @@ class TrainedStage(Stage):
     def _sizes(self) -> tuple[dict[str, int], int]:
         return self.material.examples.stream_widths, len(self.material.vocabulary)
 
-    def foresee(self) -> None:
-        self._require_size(dict.fromkeys(self.material.reading.streams, 1), 5)
-
-    def _require_size(self, stream_widths: dict[str, int], vocabulary_size: int) -> None:
+    def shapes(self, sizes: tuple[dict[str, int], int] | None = None) -> dict[str, torch.Size]:
+        """Of the parameters. Without `sizes`, for the least streams and vocabulary, which needs no input."""
         try:
             with torch.device("meta"):  # which allots no memory
-                size = sum(each.numel() for each in self.build(stream_widths, vocabulary_size).parameters())
+                model = self.build(*sizes or (dict.fromkeys(self.material.reading.streams, 1), 5))
         except (RuntimeError, NotImplementedError):  # a user's network may need real tensors
-            return
-        if size > MAX_PARAMETERS:
+            return {}
+        return {name: each.shape for name, each in model.named_parameters()}
+
+    def foresee(self) -> None:
+        self._require_size(self.shapes())
+
+    def _require_size(self, shapes: dict[str, torch.Size]) -> None:
+        if (size := sum(shape.numel() for shape in shapes.values())) > MAX_PARAMETERS:
             raise InputError(f"{self} has at least {size:,} parameters, and the limit is {MAX_PARAMETERS:,}")
 
     def fresh(self) -> nn.Module:
-        self._require_size(*self._sizes)
+        self._require_size(self.shapes(self._sizes))
         torch.manual_seed(self.seed)
         model = self.build(*self._sizes)
         for projection in (module for module in model.modules() if isinstance(module, StreamProjection)):

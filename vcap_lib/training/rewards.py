@@ -1,0 +1,95 @@
+"""What a sampled sentence earns: a weighted sum of metrics, discriminators and the user's own functions.
+
+Metrics count in hundreds of points, so that they lie near a discriminator's probability.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from vcap_lib.base.errors import InputError
+from vcap_lib.base.plugins import look_up, short_name
+from vcap_lib.evaluation.added import scores_of_rows
+from vcap_lib.evaluation.metric import Metric
+from vcap_lib.evaluation.metrics import Bleu, Meteor, Rouge
+from vcap_lib.evaluation.sbert import Sbert
+from vcap_lib.models.discriminators import DISCRIMINATORS
+from vcap_lib.text.cider import Cider, Frequencies
+from vcap_lib.text.vocabulary import split_words
+from vcap_lib.training.discriminating import judge
+from vcap_lib.training.examples import Examples
+from vcap_lib.training.negatives import Trial
+from vcap_lib.training.objectives import Sampled
+
+# Without a word for the end, n-gram metrics pay for stopping in mid-phrase, at "with a".
+_END = " endofsentence"
+_METRICS = {f"BLEU-{n}": Bleu for n in range(1, 5)} | {"METEOR": Meteor, "ROUGE-L": Rouge, "SBERT": Sbert}
+
+
+def find_reward(name: str) -> Any:
+    return look_up("reward", name, dict.fromkeys(["CIDEr-D", *DISCRIMINATORS]) | _METRICS)
+
+
+class Reward:
+    """`discriminators` holds each that the weights name, with the examples that it learnt from."""
+
+    def __init__(
+        self, weights: Mapping[str, float], examples: Examples, discriminators: Mapping[str, tuple[nn.Module, Examples]]
+    ) -> None:
+        self._examples, self._discriminators = examples, discriminators
+        self._parts = [(weight, self._part(name)) for name, weight in weights.items() if weight]
+
+    @torch.no_grad()
+    def __call__(self, drawn: Sequence[Sampled]) -> Tensor:
+        return torch.tensor(sum((weight * part(drawn) for weight, part in self._parts), np.zeros(len(drawn)))).float()
+
+    def _part(self, name: str) -> Callable[[Sequence[Sampled]], np.ndarray]:
+        if (found := find_reward(name)) is None:
+            return partial(self._judged, name) if name in DISCRIMINATORS else self._cider_scores
+        found = found() if isinstance(found, type) else found
+        return partial(self._measured if isinstance(found, Metric) else self._called, name, found)
+
+    def _texts(self, drawn: Sequence[Sampled]) -> tuple[list[str], list[Sequence[str]]]:
+        sentences = [self._examples.vocabulary.decode(each.words) for each in drawn]
+        return sentences, [self._examples.texts[each.event] for each in drawn]
+
+    @cached_property
+    def _cider(self) -> Cider:
+        events = (event for video in self._examples.split("train").values() for event in video)
+        return Cider(Frequencies.of([text + _END for text in self._examples.texts[event]] for event in events))
+
+    def _cider_scores(self, drawn: Sequence[Sampled]) -> np.ndarray:
+        scores = []
+        for _, own in groupby(drawn, lambda each: each.event):
+            sentences, (references, *_) = self._texts(list(own))
+            scores.append(self._cider.between(*([text + _END for text in each] for each in (sentences, references))))
+        return np.concatenate([each.mean(1) for each in scores])
+
+    def _measured(self, name: str, metric: Metric, drawn: Sequence[Sampled]) -> np.ndarray:
+        (sentences, references), end = self._texts(drawn), _END * isinstance(metric, Bleu | Rouge)
+        if metric.tokenised:
+            sentences = [text + end for text in sentences]
+            references = [[" ".join(split_words(text)) + end for text in texts] for texts in references]
+        scores = scores_of_rows(metric, pd.DataFrame(dict(metric.statistics(sentences, references))).assign(items=1))
+        return scores.get(name, scores.iloc[:, 0]).to_numpy() / (100 if metric.higher_is_better else -100)
+
+    def _called(self, name: str, function: Callable[..., Any], drawn: Sequence[Sampled]) -> np.ndarray:
+        scores = np.array([function(*pair) for pair in zip(*self._texts(drawn), strict=True)], float)
+        if scores.ndim > 1 or not np.isfinite(scores).all():
+            raise InputError(f"the reward {short_name(name)} should return one finite number")
+        return scores
+
+    def _judged(self, kind: str, drawn: Sequence[Sampled]) -> np.ndarray:
+        discriminator, examples = self._discriminators[kind]
+        others = [
+            next(iter(examples.retrieved(each.event)), ()) if kind == "similarity" else each.earlier for each in drawn
+        ]
+        trials = [Trial(kind, each.words, each.event, other) for each, other in zip(drawn, others, strict=True)]
+        scores = judge(discriminator, trials, examples).float().cpu().numpy()
+        return scores if kind in ("visual", "language") else scores * list(map(bool, others))
