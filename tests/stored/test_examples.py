@@ -1,5 +1,6 @@
 """What earlier releases stored opens whole. Each zip file holds a study, its cache, its run and its model."""
 
+import hashlib
 import shutil
 from pathlib import Path
 
@@ -36,6 +37,15 @@ def test_a_stored_run_is_found_and_has_its_scores(study):
     assert [unit.predictions()] == [read_predictions(file) for file in (study.out / "predictions").iterdir()]
     assert len(unit.history()) == 3 and all(stage.is_finished() for stage in stages(study))
     assert study._cache.seconds == {}
+
+
+def test_a_stage_without_a_record_of_its_code_is_called_stale(study, capsys):
+    assert study.finished()[0].stale and "stale: demo" in capsys.readouterr().err
+
+
+def test_a_user_s_file_keeps_the_name_that_the_first_release_gave_it(study, tmp_path):
+    (file := tmp_path / "own.py").write_bytes(source := b"def loss(tokens): ...  # mine")
+    assert study._cache.plain(f"{file}:loss") == f"{hashlib.sha256(source).hexdigest()[:16]}:loss"
 
 
 def test_each_stage_can_be_made_again_from_the_stored_ones_before_it(study):
