@@ -20,6 +20,8 @@ generator:
   {width: 96, dropout: 0.1, epochs: 20, learning_rate: 0.004, decay_every: 5, context_from: 0, validate_every: 2,
    choose_by: cross-entropy}
 s2vt: {width: 96, dropout: 0.1, epochs: 24, batch_size: 16, learning_rate: 0.004, decay_every: 6, validate_every: 2}
+transformer: {width: 64, dropout: 0.1, epochs: 20, learning_rate: 0.004, decay_every: 5, validate_every: 2,
+              choose_by: cross-entropy}
 discriminators: {width: 48, dropout: 0.1, epochs: 12, rounds: 4, learning_rate: 0.005, decay_every: 4, validate_every: 2}
 also: [greedy, beam, likeliest, visual, language, pairwise]
 variants:

@@ -31,6 +31,7 @@ generator:
 s2vt:
   {width: 192, dropout: 0.25, steps: 4, max_words: 20, epochs: 24, captions_per_event: 5, batch_size: 16,
    learning_rate: 0.004, decay_every: 4, validate_every: 2, choose_by: CIDEr-D}
+transformer: {max_words: 20, epochs: 12, captions_per_event: 5, decay_every: 3, validate_every: 2}
 discriminators: {width: 64, dropout: 0.3, epochs: 10, rounds: 3, learning_rate: 0.003, validate_every: 2}
 
 variants:

@@ -69,7 +69,8 @@ class Decoder:
 
     def _choose(self, turn: Turn, watch: Watcher | None) -> tuple[Choice, torch.Tensor]:
         candidates, source = self.captioner.propose(turn), turn.source
-        inputs, retrieved = cast(Inputs, _InputsOnRequest(turn)), list(map(source.retrieved, turn.events))
+        inputs = vars(turn).get("inputs") or cast(Inputs, _InputsOnRequest(turn))
+        retrieved = list(map(source.retrieved, turn.events))
         choice = Choice(
             candidates, inputs, turn.earlier, retrieved, source.vocabulary, turn.events, turn.earlier_sentences
         )

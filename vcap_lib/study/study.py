@@ -193,7 +193,7 @@ def _require_plain_name(name: str, file: Path) -> None:
 
 def _finished_rows(unit: Unit) -> Iterator[Row]:
     pipeline = unit._pipeline
-    # A variant that was never run may share its generator, and so its other selectors' scores, with one that was.
+    # A variant that was never run may share its network, and so its other selectors' scores, with one that was.
     if not any(pipeline.scores(unit.settings.selector, split).is_finished() for split in REPORTED_SPLITS):
         return
     for selector in pipeline.selectors:
