@@ -1,6 +1,13 @@
+import re
+import shutil
+import subprocess
+
+import pytest
+
 from vcap_lib.data import Event, Video
 from vcap_lib.evaluation import Estimate, score
 from vcap_lib.figures import Table, interval_figure, paragraph_figure, save_figure, score_table
+from vcap_lib.figures.tables import number
 
 HOSTILE = r"<b>50%</b> a|b \input{x} $1_2$"
 
@@ -51,3 +58,30 @@ def test_captions_are_never_read_as_mathematics_but_the_ticks_of_a_log_axis_are(
     axes = figure.add_subplot(yscale="log")
     save_figure(figure, tmp_path / "figure", r"$\why$")
     assert all(tick.get_parse_math() for tick in axes.get_yticklabels())
+
+
+def test_zero_has_no_minus():
+    assert (number("METEOR", -0.001), number("METEOR", -0.001, "+"), number("RE-4", -0.001)) == (
+        "0.00",
+        "+0.00",
+        "-0.001",
+    )
+
+
+@pytest.mark.parametrize(("videos", "filled"), [(29, False), (30, True)])
+def test_a_dot_is_filled_only_where_there_are_enough_videos(videos, filled):
+    gain = Estimate(2, 1, 3, videos, 0.01 if videos >= 30 else None)
+    dot = interval_figure({"gain": gain}, "score", differences=True).axes[0].lines[-1]
+    assert (dot.get_markerfacecolor() != "white") == filled
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
+def test_a_large_table_fits_a4_at_9_pt(tmp_path):
+    names = [HOSTILE, "W" * 40, *(f"attention-k1-interaction-{at}+pairwise (published)" for at in range(25))]
+    rows = [[name, *["-100.00\n[-100.00, +100.00]"] * 8, name] for name in names]
+    Table(HOSTILE * 9, ["Variant", *["CIDEr-D"] * 8, "over"], rows, best=frozenset({(0, 1)})).save(tmp_path / "table")
+    document = r"\documentclass[a4paper]{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
+    (tmp_path / "main.tex").write_text(document)
+    log = subprocess.check_output(["pdflatex", "-interaction=nonstopmode", "main"], cwd=tmp_path, text=True)
+    sizes = re.findall(r"/cm[a-z]+(\d+)\.pfb", log.replace("\n", ""))
+    assert "Overfull" not in log and "too large" not in log and min(map(int, sizes)) == 9

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from vcap_lib.base.errors import InputError
-from vcap_lib.evaluation.added import added_scores
+from vcap_lib.evaluation.added import added_names, added_scores
 from vcap_lib.evaluation.diversity import diversity
 from vcap_lib.evaluation.metric import Sums, ratio
 from vcap_lib.evaluation.metrics import ACCURACY, accuracy
@@ -59,8 +59,11 @@ def point_scores(statistics: pd.DataFrame) -> dict[str, float]:
 def estimate(runs: Sequence[pd.DataFrame]) -> dict[str, Estimate]:
     """The mean over `runs`, which are one system's statistics for each of its seeds."""
     names, scores = _resampled(runs)
-    spread = _Spread([scores])
-    return {name: Estimate(*row, len(runs[0])) for name, row in zip(names, spread.intervals(), strict=True)}
+    added = added_names(runs[0])  # only these can be negative
+    return {
+        name: Estimate(value, low if name in added else max(low, 0.0), high, len(runs[0]))
+        for name, (value, low, high) in zip(names, _Spread([scores]).intervals(), strict=True)
+    }
 
 
 def difference(first: Sequence[pd.DataFrame], second: Sequence[pd.DataFrame]) -> dict[str, Estimate]:

@@ -60,6 +60,9 @@ def _model() -> tuple[Any, Any]:
         tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL, revision=REVISION)
         network = transformers.AutoModel.from_pretrained(MODEL, revision=REVISION).eval().to(best_device())
     except (OSError, RuntimeError) as error:
-        raise InputError(f"SBERT's model '{MODEL}' could not be loaded: {str(error).splitlines()[0]}") from None
+        raise InputError(
+            f"SBERT's model '{MODEL}' could not be loaded: {str(error).splitlines()[0]} "
+            'A study goes on without it under --set "metrics=[]"'
+        ) from None
     infer_through_onednn(network)
     return tokenizer, network

@@ -19,7 +19,7 @@ _SIGNS = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "λ": r"$\lambda$",
 }
 _MINUS = re.compile(r"(?<![\w.\0-])-(?=\d)")
-_BREAK = re.compile(r"([-+_=/]|[^\W_]{12}(?=\w))")
+_BREAK = re.compile(r"([-+_=/]|[^\W_]{10}(?=\w))")
 
 type Grid = Sequence[Sequence[str]]  # the header, then the rows
 

@@ -2,11 +2,13 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 import pandas as pd
 
+from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import read_json, write_json
 from vcap_lib.data.model import Video
 from vcap_lib.data.predictions import Predictions
@@ -90,6 +92,11 @@ class MetricStage(Stage):
         super().__init__(scores.cache, [name, self.metric.signature], scores)
         self.key, self.label = f"{scores.key}-{self.key}", f"by {self.metric.name} {scores.label}"
         self._folder = self._folder.with_name(self.key)
+
+    def modules(self) -> list[str]:
+        with suppress(InputError):  # a notebook's class that uses a loaded model cannot be written out as code
+            return super().modules()
+        return [__name__]
 
     def make(self, folder: Path) -> None:
         _write_statistics(folder, measure(*self.scores.texts(), self.scores.protocol, self.metric))
