@@ -1,7 +1,7 @@
 """Rebuild the tables in docs/findings.md and its plot from the committed results. Nothing is trained."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +10,8 @@ from comparisons import TABLES, WITHOUT_BORROWING, Comparison
 
 from vcap_lib.base.files import read_text, write_text
 from vcap_lib.evaluation import Estimate, difference, estimate
+from vcap_lib.evaluation.comparison import format_p
+from vcap_lib.evaluation.intervals import holm
 from vcap_lib.figures import interval_figure, save_figure
 
 
@@ -20,7 +22,6 @@ class Outcome:
     gains: dict[str, Estimate]
 
 
-@cache
 def compare(archive: Archive, comparison: Comparison) -> Outcome | None:
     """On test, over the seeds that both systems have finished."""
     against, system = (archive.runs(comparison.study, name, "test") for name in (comparison.against, comparison.system))
@@ -31,9 +32,24 @@ def compare(archive: Archive, comparison: Comparison) -> Outcome | None:
     return Outcome(len(seeds), baseline, difference(*([runs[seed] for seed in seeds] for runs in (against, system))))
 
 
-def cell(gain: Estimate, decimals: int) -> str:
-    text = f"{gain.value:+.{decimals}f} ({gain.low:+.{decimals}f}, {gain.high:+.{decimals}f})".replace("-", "−")
-    return f"**{text}**" if gain.low * gain.high > 0 else text
+def decimals(name: str) -> dict[str, int]:
+    """Of each metric that the table shows."""
+    return {"CIDEr-D": 1, "RE-4": 3} if name in ("repetition", "paragraphs") else {"CIDEr-D": 1, "METEOR": 2}
+
+
+@cache
+def outcomes(archive: Archive, name: str) -> dict[Comparison, Outcome]:
+    """A table's finished comparisons, with p-values that are corrected for all the gains that it shows."""
+    found = {each: outcome for each in TABLES[name] if (outcome := compare(archive, each))}
+    gains = holm({(each, metric): found[each].gains[metric] for each in found for metric in decimals(name)})
+    return {
+        each: replace(found[each], gains={metric: gains[each, metric] for metric in decimals(name)}) for each in found
+    }
+
+
+def cell(gain: Estimate, places: int) -> str:
+    text = f"{gain.value:+z.{places}f} ({gain.low:+z.{places}f}, {gain.high:+z.{places}f})".replace("-", "−")
+    return f"**{text}**" if gain.beyond_chance else text
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:
@@ -57,14 +73,16 @@ def best_table(archive: Archive) -> str:
 def table(archive: Archive, name: str) -> str:
     if name == "best":
         return best_table(archive)
-    decimals = {"CIDEr-D": 1, "RE-4": 3} if name in ("repetition", "paragraphs") else {"CIDEr-D": 1, "METEOR": 2}
-    header = ["Study", "System", "Against", "Its CIDEr-D", "Seeds", *(f"Gain in {metric}" for metric in decimals)]
+    gains = [f"Gain in {metric}" for metric in decimals(name)]
+    header = ["Study", "System", "Against", "Its CIDEr-D", "Seeds", *gains, "p (Holm)", "Detectable"]
     rows = []
     for each in TABLES[name]:
-        cells = ["", "0", "not run", ""]
-        if outcome := compare(archive, each):
+        cells = ["", "0", "not run", "", "", ""]
+        if outcome := outcomes(archive, name).get(each):
             cells = [f"{outcome.baseline:.1f}", str(outcome.seeds)]
-            cells += [cell(outcome.gains[metric], places) for metric, places in decimals.items()]
+            cells += [cell(outcome.gains[metric], places) for metric, places in decimals(name).items()]
+            cells.append(", ".join(format_p(gain.p) for gain in outcome.gains.values()))
+            cells.append(f"{outcome.gains['CIDEr-D'].detectable:.1f}")
         rows.append([each.study, each.system, each.against, *cells])
     return markdown(header, rows)
 
@@ -72,11 +90,11 @@ def table(archive: Archive, name: str) -> str:
 def draw_forest(archive: Archive, path: Path) -> None:
     estimates = {
         f"{each.headline}, {each.study} ({outcome.seeds})": outcome.gains["CIDEr-D"]
-        for comparisons in TABLES.values()
-        for each in comparisons
-        if each.headline and (outcome := compare(archive, each))
+        for name in TABLES
+        for each, outcome in outcomes(archive, name).items()
+        if each.headline
     }
-    notice = "Subsets; activitynet-classes sees no pixels. In brackets, the seeds. A filled dot's interval excludes 0."
+    notice = "Subsets; activitynet-classes sees no pixels. In brackets, the seeds. Hollow: within chance after Holm."
     save_figure(interval_figure(estimates, "Gain in test CIDEr-D", differences=True), path, notice)
 
 
