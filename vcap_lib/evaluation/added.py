@@ -5,7 +5,7 @@ videos, as in a resample, that is exact if the metric is a mean over items, and 
 delta method). `NAME:alone` is the video's own score, and `NAME:sign` is -1 where lower is better.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 
 import numpy as np
@@ -21,22 +21,17 @@ type MetricName = str | Metric | type[Metric]
 
 _ALWAYS_THERE = ("BLEU", *ACCURACY)
 _STEP = 1e-3  # of the numerical derivative, in videos
+# Once only: a study looks its metrics up for every row, and one may load a model when it is made.
+_made: Callable[..., Metric] = cache(lambda kind: kind())
 
 
 def find_metric(given: MetricName) -> Metric:
     known = dict.fromkeys(_ALWAYS_THERE) | {Sbert.name: Sbert}
     found = look_up("metric", given, known) if isinstance(given, str) else given
-    is_class = isinstance(found, type) and issubclass(found, Metric)
-    metric = _made(found) if is_class else found
+    metric = _made(found) if isinstance(found, type) and issubclass(found, Metric) else found
     if not isinstance(metric, Metric):
         raise InputError(f"the metric '{short_name(str(given))}' should be a subclass of vcap_lib.evaluation.Metric")
     return metric
-
-
-@cache
-def _made(kind: type[Metric]) -> Metric:
-    """Once only: a study looks its metrics up for every row, and one may load a model when it is made."""
-    return kind()
 
 
 def beyond_the_standard[T](metrics: Iterable[T]) -> list[T]:
