@@ -12,6 +12,8 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.progress import say
 
 if TYPE_CHECKING:
+    from vcap_lib.data.model import Video
+    from vcap_lib.data.predictions import Predictions
     from vcap_lib.evaluation import Result
     from vcap_lib.evaluation.comparison import Comparison
 
@@ -41,7 +43,7 @@ def score(
     from vcap_lib.base.spreadsheets import write_csv
 
     _require_writable(per_video, [predictions, *references, ids])
-    (result,) = _score_files([predictions], references, protocol, split, ids, encoding, metric or [])
+    *_, (result,) = _score_files([predictions], references, protocol, split, ids, encoding, metric or [])
     if per_video:
         write_csv(per_video, result.per_video().round(4))
     report = result.as_json()
@@ -67,16 +69,26 @@ def compare(
     encoding: Encoding = None,
     metric: Metrics = None,
     latex: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the table as LaTeX.")] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page of all videos.")] = None,
+    videos: Annotated[Path | None, typer.Option(metavar="DIR", help="The videos or frames, for --html.")] = None,
 ) -> None:
     """Give B minus A on the same videos, with paired 95% intervals and p-values."""
     from vcap_lib.evaluation.comparison import Comparison
 
     first, second = _files(a), _files(b)
-    _require_writable(latex, [*first, *second, *references, ids])
-    results = _score_files([*first, *second], references, protocol, split, ids, encoding, metric or [])
+    if videos and not html:
+        raise InputError("--videos is for the page of videos. Add --html FILE")
+    for output in (latex, html):
+        _require_writable(output, [*first, *second, *references, ids])
+    truth, said, results = _score_files([*first, *second], references, protocol, split, ids, encoding, metric or [])
     comparison = Comparison(results[: len(first)], results[len(first) :])
     if latex:
         _write_latex(latex, comparison, first, second, protocol)
+    if html:
+        from vcap_lib.pages.videos import write_comparison_page
+
+        sides = list(zip([*first, *second], said, results, strict=True))
+        write_comparison_page(html, truth, sides[0], sides[len(first)], videos)  # each side's first seed
     if as_json:
         print(json.dumps(comparison.as_json(), indent=1))
         return
@@ -136,7 +148,7 @@ def _score_files(
     ids: Path | None,
     encoding: str | None,
     metrics: list[str],
-) -> "list[Result]":
+) -> "tuple[list[Video], list[Predictions], list[Result]]":
     from vcap_lib import evaluation
     from vcap_lib.data import read_predictions
     from vcap_lib.evaluation.added import beyond_the_standard, find_metric
@@ -154,7 +166,7 @@ def _score_files(
                 raise InputError(f"{file}: {error}") from None
             for warning in results[-1].warnings:
                 say(f"warning: {file}: {warning}")
-    return results
+    return videos, systems, results
 
 
 def _width(result: "Result") -> int:

@@ -14,6 +14,8 @@ from vcap_lib.evaluation.metric import NONSENSE, Metric, Sums, ratio
 MODEL, REVISION = "sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 _MAX_TOKENS = 256  # the model's own limit
 _BATCH_SIZE = 64
+_MOST_REMEMBERED = 100_000
+_remembered: dict[str, np.ndarray] = {}  # every system of a study meets the same references
 
 
 class Sbert(Metric):
@@ -37,14 +39,19 @@ def embed(texts: set[str]) -> dict[str, np.ndarray]:
     import torch
 
     tokenizer, network = _model()
-    vectors: dict[str, np.ndarray] = {}
-    by_length = sorted(texts, key=lambda text: (len(text), text))  # little padding, and the same batches every time
+    vectors = {text: _remembered[text] for text in texts if text in _remembered}
+    by_length = sorted(
+        texts - vectors.keys(), key=lambda text: (len(text), text)
+    )  # little padding, and the same batches every time
     for batch in progress(list(batched(by_length, _BATCH_SIZE)), "SBERT"):
         readable = [text.encode(errors="replace").decode() for text in batch]  # JSON can hold half a surrogate pair
         tokens = tokenizer(readable, padding=True, truncation=True, max_length=_MAX_TOKENS, return_tensors="pt")
         with torch.inference_mode():
             states = network(**tokens.to(network.device)).last_hidden_state * tokens["attention_mask"][..., None]
         vectors.update(zip(batch, torch.nn.functional.normalize(states.sum(1)).cpu().numpy(), strict=True))
+    if len(_remembered) > _MOST_REMEMBERED:
+        _remembered.clear()
+    _remembered.update(vectors)
     return vectors
 
 
