@@ -9,7 +9,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from tiny import MINIATURE
 
 from vcap_lib import InputError
-from vcap_lib.base.plugins import code_of, with_references
+from vcap_lib.base.plugins import with_references
 from vcap_lib.captioning import Model
 from vcap_lib.study import Study
 
@@ -43,8 +43,15 @@ def test_a_part_is_known_by_its_code_and_by_all_that_it_uses(cell):
     for change in ("WORD[0] = 'cat'", "def helper(): return WORD[::-1]", "WEIGHTS[1] = 2"):
         names.append(with_references(cell(f"{change}\ndescribe")))
     assert len(set(names)) == 4
-    with pytest.raises(InputError, match="WEIGHTS cannot be written as code"):
-        code_of(names[-1])
+
+
+def test_a_function_may_use_a_network_from_another_cell_but_cannot_be_saved_with_it(cell, study_file, tmp_path):
+    cell("import torch\nnetwork = torch.nn.Linear(8, 3)")
+    describe = cell("def describe(event): return [f'{len(network(torch.tensor(event.steps()[0])))} dogs']\ndescribe")
+    unit = Study(study_file, out=tmp_path / "run").unit("advinf", 0, {"captioner": describe, "selector": "greedy"})
+    assert unit.predictions()["val0"][0].sentences == ("3 dogs",)
+    with pytest.raises(InputError, match="network cannot be written as code"):
+        unit.save_model(tmp_path / "model")
 
 
 def test_closures_and_defaults_tell_functions_apart():

@@ -67,6 +67,16 @@ def test_what_a_kernel_makes_with_code_from_before_the_edit_is_stale(opened, edi
     assert stale(opened()) == {"advinf": ("captioner",)}
 
 
+def test_a_unit_that_was_opened_before_an_edit_to_a_user_s_file_says_so(opened, tmp_path, capsys):
+    (file := tmp_path / "own.py").write_text("def describe(event): return ['dog']")
+    unit = opened(f"captioner={file}:describe").unit("advinf")
+    for edited, is_stale in (("['dog']  # mine", False), ("['cat']", True)):
+        unit.predictions()
+        file.write_text(f"def describe(event): return {edited}")
+        unit.predictions()
+        assert ("stale: captioner" in capsys.readouterr().err) == is_stale
+
+
 def test_comments_and_formatting_in_a_user_s_file_train_nothing_again(opened, tmp_path):
     def stages_made(source):
         (tmp_path / "own.py").write_text(source)

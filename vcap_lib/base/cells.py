@@ -37,12 +37,14 @@ class Cell:
         self._add(self.name, value)
         self.identity = checksum(" ".join([*self._marks, *map(meaning, self._neighbours.values())]).encode())
 
-    def files(self, name: str) -> dict[str, bytes]:
+    def require_whole(self) -> None:
         if self._unwritten:
             raise InputError(
                 f"{self.name} cannot be saved with a model, as {some(self._unwritten)} cannot be written as code. "
                 f"Put it into a file, and name it as 'file.py:{self.name}'"
             )
+
+    def files(self, name: str) -> dict[str, bytes]:
         return {name: "\n\n".join([*self._lines, ""]).encode()} | self._neighbours
 
     def _write(self, line: str) -> None:

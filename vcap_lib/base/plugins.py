@@ -53,6 +53,13 @@ def code_of(name: str) -> dict[str, bytes]:
     return with_neighbours(file, file.parent) if reference and (file := Path(reference["file"])).is_file() else {}
 
 
+def whole_code_of(name: str) -> dict[str, bytes]:
+    """The same, for use in another process. A cell's part may lean on objects that only this one has."""
+    if name in _cells:
+        _cells[name].require_whole()
+    return code_of(name)
+
+
 def short_name(name: str) -> str:
     """For people to read: without a file's folder."""
     return _cells[name].name if name in _cells else Path(name).name

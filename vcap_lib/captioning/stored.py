@@ -13,7 +13,7 @@ from torch import Tensor
 from vcap_lib.base.code import checksum
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import read_json, write_json
-from vcap_lib.base.plugins import REFERENCE, code_of
+from vcap_lib.base.plugins import REFERENCE, whole_code_of
 from vcap_lib.base.settings import Settings, each_text, validated
 from vcap_lib.base.weights import save_weights
 from vcap_lib.decoding.selectors import SelectorSettings
@@ -70,7 +70,7 @@ def _with_parts(content: dict[str, Any], rename: Callable[[str], str]) -> dict[s
 
 def _carry(name: str, folder: Path) -> str:
     """Write the code of a user's part into the model's folder, and return its name there."""
-    if not (code := code_of(name)):
+    if not (code := whole_code_of(name)):
         return name
     home = Path(CODE, checksum(b"".join(code.values()))[:8])
     for path, source in code.items():

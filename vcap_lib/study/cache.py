@@ -23,7 +23,7 @@ from vcap_lib import __version__
 from vcap_lib.base.code import checksum, imported, meaning
 from vcap_lib.base.errors import InputError, some
 from vcap_lib.base.files import read_json, write_json
-from vcap_lib.base.plugins import REFERENCE, code_of
+from vcap_lib.base.plugins import REFERENCE, code_of, short_name
 from vcap_lib.base.progress import progress, say
 from vcap_lib.base.settings import each_text
 from vcap_lib.study.integrity import damaged_files, description, opens, remove_part
@@ -113,6 +113,14 @@ def _plain(value: Any) -> Any:
     return value
 
 
+def _texts(value: Any) -> list[str]:
+    if isinstance(value, dict | list):
+        return [
+            text for each in ([*value, *value.values()] if isinstance(value, dict) else value) for text in _texts(each)
+        ]
+    return [value] if isinstance(value, str) else []
+
+
 class Stage:
     name: ClassVar[str]
     version: ClassVar[int] = 1
@@ -127,7 +135,9 @@ class Stage:
         keys = [stage.key for stage in (*self.inputs, *self.on_request)]
         self.key: str = digest([self.name, self.version, self.depends_on, keys])
         self._folder = cache.root / self.name / self.key
-        self._given, self._is_ready = depends_on, False
+        self._is_ready = False
+        # The user's own parts, each with its files as they are now.
+        self._own_code = {text: code for text in _texts(_plain(depends_on)) if (code := code_of(text))}
 
     def __str__(self) -> str:
         return f"{self.name} {self.label}".strip()
@@ -145,14 +155,8 @@ class Stage:
 
     def modules(self) -> list[str]:
         """The code that makes it, with whatever that imports."""
-        modules = [type(self).__module__]
-
-        def note(text: str) -> str:
-            modules.extend(name for source in code_of(text).values() for name in imported(source))
-            return text
-
-        each_text(_plain(self._given), note)
-        return modules
+        sources = (source for code in self._own_code.values() for source in code.values())
+        return [type(self).__module__, *(name for source in sources for name in imported(source))]
 
     @property
     def folder(self) -> Path:
@@ -256,6 +260,11 @@ class Stage:
             f"stale: {stage} was made by {cause(files)}, and so were the results that follow from it. To make them "
             f'again, add `--force {stage.name}` to `vcap run`, or restart Python and call `unit.forget("{stage.name}")`'
             for stage, files in self.stale_stages().items()
+        ] + [
+            f"stale: {stage} is of {short_name(part)} as it was before an edit. To make it again, get a new unit"
+            for stage in upstream([self])
+            for part, code in stage._own_code.items()
+            if list(map(meaning, code.values())) != list(map(meaning, code_of(part).values()))
         ]
 
     def forget(self) -> None:
