@@ -1,6 +1,6 @@
 description: >-
   4,827 MSR-VTT clips in the official split, about half of each part, on SigLIP features of two to four stills a clip.
-  The systems are a public repository's logged runs, which trained on all 6,513 training clips.
+  The systems are a public repository's logged runs.
 notice: A subset of MSR-VTT; its scores match no published table
 sources:
   msrvtt-5k/published: outputs from the repository HaydenFaulkner/Attributes_SVO_Video_Captioning; see docs/data.md

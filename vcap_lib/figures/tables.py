@@ -108,6 +108,16 @@ def score_table(
     return Table(caption, ["Variant", "Seeds", *metrics, *compared], rows, best=best, notes=notes.strip())
 
 
+def scores_and_gains(table: Table) -> list[Table]:
+    """A table of `score_table` in parts that fit a page: the scores, and the gains if it has any."""
+    if _GAIN not in table.header:
+        return [table]
+    at = table.header.index(_GAIN)
+    scores = replace(table, header=table.header[:at], rows=[row[:at] for row in table.rows], notes="")
+    gains = [[row[0].partition("\n")[0], *row[at:]] for row in table.rows if row[at]]
+    return [scores, Table("", [table.header[0], *table.header[at:]], gains, notes=table.notes)]
+
+
 def _comparisons(
     systems: Mapping[str, Sequence[Result]], baselines: Mapping[str, tuple[str, Sequence[Result]]]
 ) -> tuple[dict[str, dict[str, str]], str]:

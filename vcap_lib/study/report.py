@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vcap_lib.base.errors import some
 from vcap_lib.base.files import write_text
-from vcap_lib.figures.tables import Table
+from vcap_lib.figures.tables import Table, scores_and_gains
 from vcap_lib.pages.templates import filled
 from vcap_lib.study.cache import code_version
 from vcap_lib.study.descriptions import description
@@ -40,7 +40,7 @@ def write_report(study: Study, unit: Unit, rows: Sequence[Row]) -> None:
         study=study,
         verdict=verdict(study, rows, "test"),
         pages=write_pages(study, unit, rows),
-        scores=_marked(scores, rows),
+        scores=scores_and_gains(_marked(scores, rows)) if scores else [],
         descriptions=_descriptions(study, scores, rows),
         stale=list(dict.fromkeys(stage for row in rows for stage in row.stale)),
         signature=next((row.result.signature for row in rows if row.split == "test"), ""),
@@ -54,14 +54,14 @@ def write_report(study: Study, unit: Unit, rows: Sequence[Row]) -> None:
     write_text(out / "index.html", page)
 
 
-def _marked(table: Table | None, rows: Sequence[Row]) -> Table | None:
+def _marked(table: Table, rows: Sequence[Row]) -> Table:
     """Under a row's name stand the stages that other code made."""
 
     def marked(name: str) -> str:
         stages = dict.fromkeys(stage for row in rows if row.name == name for stage in row.stale)
         return f"{name}\nstale: {', '.join(stages)}" if stages else name
 
-    return table and replace(table, rows=[[marked(name), *cells] for name, *cells in table.rows])
+    return replace(table, rows=[[marked(name), *cells] for name, *cells in table.rows])
 
 
 def _descriptions(study: Study, table: Table | None, rows: Sequence[Row]) -> dict[str, str]:
