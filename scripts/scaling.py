@@ -19,7 +19,7 @@ from vcap_lib.data import CaptionedImage
 from vcap_lib.retrieval.bank import Bank, write_bank_part
 from vcap_lib.retrieval.neighbours import find_neighbours
 from vcap_lib.study import Study
-from vcap_lib.study.cache import Stage, build, upstream
+from vcap_lib.study.stage import Stage, build, upstream
 
 
 def measured(work: Callable[..., object], *arguments: object) -> tuple[float, float]:

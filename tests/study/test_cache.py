@@ -10,8 +10,8 @@ from safetensors.torch import load_file
 from tiny import MINIATURE
 
 from vcap_lib.study import Study
-from vcap_lib.study.cache import build
 from vcap_lib.study.runner import Run
+from vcap_lib.study.stage import build
 
 
 def run(file, home, *settings):

@@ -11,8 +11,8 @@ from PIL import Image
 from tiny import BACKBONE, TRAINING, stories, write_video
 
 from vcap_lib.study import Study
-from vcap_lib.study.cache import WaitingForShards, build
 from vcap_lib.study.loading import packaged
+from vcap_lib.study.stage import WaitingForShards, build
 from vcap_lib.study.tables import tables
 
 SMALL = [f"{model}={json.dumps(TRAINING)}" for model in ("generator", "s2vt", "discriminators")] + [

@@ -20,8 +20,9 @@ from vcap_lib.decoding.turns import DecodingSettings
 from vcap_lib.models.discriminators import DiscriminatorSettings, build_discriminator
 from vcap_lib.models.inputs import Words
 from vcap_lib.models.settings import NetworkSettings
-from vcap_lib.study.cache import Cache, Stage, default_root
+from vcap_lib.study.cache import Cache, default_root
 from vcap_lib.study.catalogue import SELECTORS
+from vcap_lib.study.stage import Stage
 from vcap_lib.training.captioning import captioning_task, validation_cross_entropy
 from vcap_lib.training.examples import Examples
 from vcap_lib.training.loop import fit

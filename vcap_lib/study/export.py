@@ -6,8 +6,9 @@ import torch
 
 from vcap_lib.captioning.stored import BANKS, FREQUENCIES, Description, Tensors, write_model
 from vcap_lib.features.streams import StreamSettings
-from vcap_lib.study.cache import build, code_version
+from vcap_lib.study.cache import code_version
 from vcap_lib.study.pipeline import Pipeline
+from vcap_lib.study.stage import build
 
 
 def export(pipeline: Pipeline, variant: str, folder: Path) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from math import ceil
 
 from vcap_lib.base.errors import InputError, unknown
-from vcap_lib.study.cache import Stage
 from vcap_lib.study.catalogue import VARIANTS
 from vcap_lib.study.pipeline import Pipeline
+from vcap_lib.study.stage import Stage
 from vcap_lib.study.study import Study
 from vcap_lib.study.unit import Unit
 from vcap_lib.text.vectors import require_spacy_model

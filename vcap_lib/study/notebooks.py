@@ -7,9 +7,9 @@ from typing import Any
 
 from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.base.files import write_text
-from vcap_lib.study.cache import Stage
 from vcap_lib.study.catalogue import CHAPTER_CAPTIONERS
 from vcap_lib.study.loading import packaged
+from vcap_lib.study.stage import Stage
 from vcap_lib.study.study import Study
 from vcap_lib.study.unit import Unit
 

@@ -13,8 +13,8 @@ from vcap_lib.decoding.selectors import SelectorSettings
 from vcap_lib.models.catalogue import NETWORKS
 from vcap_lib.models.discriminators import DISCRIMINATORS
 from vcap_lib.retrieval.bank import BankSettings
-from vcap_lib.study.cache import Stage
 from vcap_lib.study.settings import StudySettings
+from vcap_lib.study.stage import Stage
 from vcap_lib.study.stages.banks import EventBankStage, FileBankStage
 from vcap_lib.study.stages.captioner import CaptionerStage, FunctionStage, NetworkStage
 from vcap_lib.study.stages.captions import Jury, PredictionStage

@@ -11,12 +11,12 @@ from vcap_lib.base.progress import say
 from vcap_lib.evaluation.java import java_command, shared_meteor
 from vcap_lib.features.backbones import load_backbone
 from vcap_lib.study import notebooks
-from vcap_lib.study.cache import Stage, WaitingForShards, build, following, upstream
 from vcap_lib.study.choosing import Sweep
 from vcap_lib.study.drawing import draw_figures
 from vcap_lib.study.inputs import few_updates, require_inputs
 from vcap_lib.study.report import write_report
 from vcap_lib.study.results import set_outdated_aside, write_circumstances, write_results
+from vcap_lib.study.stage import Stage, WaitingForShards, build, following, upstream
 from vcap_lib.study.study import Row, Study
 from vcap_lib.study.sweeps import MARK
 from vcap_lib.study.unit import Unit

@@ -13,7 +13,8 @@ LIBRARY = Path(__file__).resolve().parents[1]
 EARLIER_RELEASE = "an earlier release"
 UNRECORDED: Code = {EARLIER_RELEASE: ["", ""]}
 
-_WITHOUT_EFFECT = {"__init__.py", "base/errors.py", "base/progress.py", "study/cache.py", "training/monitor.py"}
+_WITHOUT_EFFECT = {"__init__.py", "base/errors.py", "base/progress.py", "training/monitor.py"}
+_WITHOUT_EFFECT |= {"study/cache.py", "study/stage.py"}
 _WITHOUT_EFFECT |= {"models/catalogue.py"}  # a stage names the one network that it uses
 # A running kernel keeps the code that it imported, whatever happens to the files afterwards.
 _RUNNING = {file.relative_to(LIBRARY).as_posix(): file.read_bytes() for file in LIBRARY.rglob("[!.]*.py")}

@@ -18,9 +18,9 @@ from vcap_lib.decoding.stepping import attention_maps
 from vcap_lib.evaluation.scoring import Result
 from vcap_lib.features.frames import event_pictures, open_picture
 from vcap_lib.models.network import Network
-from vcap_lib.study.cache import Stage, following, upstream
 from vcap_lib.study.export import export
 from vcap_lib.study.pipeline import REPORTED_SPLITS, Pipeline
+from vcap_lib.study.stage import Stage, following, upstream
 from vcap_lib.study.stages.banks import bank_remarks
 from vcap_lib.text.phrases import Phrase
 from vcap_lib.text.vocabulary import Vocabulary

@@ -18,7 +18,7 @@ from vcap_lib.evaluation.java import shared_meteor
 from vcap_lib.evaluation.scoring import score
 from vcap_lib.models.catalogue import name_in_keys
 from vcap_lib.models.network import Network
-from vcap_lib.study.cache import Stage
+from vcap_lib.study.stage import Stage
 from vcap_lib.study.stages.continued import Continuation
 from vcap_lib.study.stages.material import Material
 from vcap_lib.study.stages.text import ClusterStage

@@ -12,7 +12,7 @@ from vcap_lib.data.model import Video
 from vcap_lib.data.predictions import Predictions, as_submission, read_predictions
 from vcap_lib.decoding.selectors import SelectorSettings
 from vcap_lib.decoding.turns import DecodingSettings
-from vcap_lib.study.cache import PartedStage, Stage
+from vcap_lib.study.stage import PartedStage, Stage
 from vcap_lib.study.stages.captioner import CaptionerStage
 from vcap_lib.study.stages.discriminators import DiscriminatorStage
 from vcap_lib.study.stages.material import Material

@@ -12,7 +12,7 @@ from vcap_lib.decoding.selectors import SelectorSettings
 from vcap_lib.decoding.turns import DecodingSettings
 from vcap_lib.models.discriminators import DiscriminatorSettings, build_discriminator
 from vcap_lib.models.inputs import Words
-from vcap_lib.study.cache import PartedStage
+from vcap_lib.study.stage import PartedStage
 from vcap_lib.study.stages.captioner import CaptionerStage
 from vcap_lib.study.stages.material import Material
 from vcap_lib.study.stages.trained import TrainedStage

@@ -21,7 +21,8 @@ from vcap_lib.features.layout import check_rows, check_widths
 from vcap_lib.features.pictures import UNREAD
 from vcap_lib.features.store import FeatureStore, write_part
 from vcap_lib.features.streams import Rows, StreamSettings, label_rows
-from vcap_lib.study.cache import PartedStage, Stage, digest
+from vcap_lib.study.cache import digest
+from vcap_lib.study.stage import PartedStage, Stage
 from vcap_lib.study.stages.sources import Sources
 
 _VIDEOS_A_PART = 32

@@ -16,7 +16,7 @@ from vcap_lib.features.frames import pictures_of_event, timed_frames
 from vcap_lib.retrieval.auxiliary import AuxiliaryText
 from vcap_lib.retrieval.neighbours import Hits
 from vcap_lib.retrieval.retriever import Retriever
-from vcap_lib.study.cache import Stage
+from vcap_lib.study.stage import Stage
 from vcap_lib.study.stages.features import Events, EventStage
 from vcap_lib.study.stages.retrieval import NeighbourStage, PhraseStage
 from vcap_lib.study.stages.sources import Sources

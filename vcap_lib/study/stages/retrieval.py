@@ -19,7 +19,7 @@ from vcap_lib.retrieval.neighbours import (
     random_neighbour,
 )
 from vcap_lib.retrieval.retriever import Retriever
-from vcap_lib.study.cache import Stage
+from vcap_lib.study.stage import Stage
 from vcap_lib.study.stages.banks import refuse_held_out_captions
 from vcap_lib.study.stages.features import Events
 from vcap_lib.study.stages.text import VocabularyStage, WordVectors

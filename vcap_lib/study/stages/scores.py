@@ -14,7 +14,8 @@ from vcap_lib.data.model import Video
 from vcap_lib.data.predictions import Predictions
 from vcap_lib.evaluation.added import beyond_the_standard, find_metric
 from vcap_lib.evaluation.scoring import Result, measure, score, with_metric
-from vcap_lib.study.cache import Stage, digest
+from vcap_lib.study.cache import digest
+from vcap_lib.study.stage import Stage
 from vcap_lib.study.stages.captions import PredictionStage
 from vcap_lib.study.stages.sources import Sources
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from vcap_lib.data.dataset import Dataset, DataSettings, load_dataset
 from vcap_lib.data.demo import DemoSettings, render_demo
-from vcap_lib.study.cache import Cache, Stage, digest
+from vcap_lib.study.cache import Cache, digest
+from vcap_lib.study.stage import Stage
 from vcap_lib.study.stages.fingerprints import Fingerprints
 
 _HASHED_UP_TO = 64 * 2**20

@@ -13,7 +13,7 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import read_json, write_json
 from vcap_lib.base.progress import progress
 from vcap_lib.data.model import Event, Video
-from vcap_lib.study.cache import Stage
+from vcap_lib.study.stage import Stage
 from vcap_lib.study.stages.features import Events
 from vcap_lib.study.stages.sources import Sources
 from vcap_lib.text.cider import Frequencies

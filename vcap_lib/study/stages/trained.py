@@ -13,7 +13,7 @@ from vcap_lib.base.files import read_json, write_json
 from vcap_lib.base.weights import save_weights
 from vcap_lib.models.attention import StreamProjection
 from vcap_lib.models.settings import TrainingSettings
-from vcap_lib.study.cache import Stage
+from vcap_lib.study.stage import Stage
 from vcap_lib.study.stages.material import Material
 from vcap_lib.training.loop import History, Task, fit, kept_epoch
 from vcap_lib.training.processes import Processes
