@@ -54,6 +54,17 @@ variants:
     selectors:
       packaged: {weights: {consensus: 1.0, repeat: 0.3}, temperature: 0.7}
 
+  # A pretrained model, at a size for two cores.
+  vlm:
+    vlm: {model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct, precision: bfloat16}
+  vlm-brief: {extends: vlm, vlm: {brevity: 3}}
+  vlm-retrieved:
+    banks:
+      - training_events: true
+    retrieval: {query: mean, centre: true}
+  vlm-lora:
+    vlm: {lora: {events: 200, epochs: 1}}
+
   # Fewer labelled clips, with the caption bank and without it. A smaller set gets more epochs.
   best-50: {extends: best, supervision: {videos: 50}}
   best-200: {extends: best, supervision: {videos: 200}}

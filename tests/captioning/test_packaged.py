@@ -24,7 +24,7 @@ def test_it_beats_the_greedy_yardstick_on_validation(real_data, monkeypatch):
     monkeypatch.setattr(
         "vcap_lib.captioning.watched.watch", lambda path, *_: (Rows(stored(path.stem).vectors, np.arange(8.0)), 8.0)
     )
-    model, videos = Model(), read_references([real_data / "msrvtt-1k/videodatainfo.json"], "val")
+    model, videos = Model("small"), read_references([real_data / "msrvtt-1k/videodatainfo.json"], "val")
     said = {video.id: model.caption(folder / f"{video.id}.mp4").events for video in videos}
     cider = score(said, videos, "sentence", meteor=False).scores["CIDEr-D"]
     print(f"CIDEr-D: {cider:.1f}")
@@ -32,6 +32,6 @@ def test_it_beats_the_greedy_yardstick_on_validation(real_data, monkeypatch):
 
 
 def test_the_command_describes_a_real_clip_in_one_sentence(real_data, vcap):
-    status, out, _ = vcap("caption", real_data / "msvd/videos/0lh_UWF9ZP4_27_31.avi")
+    status, out, _ = vcap("caption", real_data / "msvd/videos/0lh_UWF9ZP4_27_31.avi", "--model", "small")
     _, line = out.splitlines()
-    assert status == 0 and line.startswith("  0:00.0 - 0:04.0  a ") and "cutting" in line
+    assert status == 0 and line.startswith("  0:00.0 - 0:04.0  A ") and line.endswith(".") and "cutting" in line

@@ -12,22 +12,29 @@ from vcap_lib.base.plugins import look_up, short_name
 from vcap_lib.base.settings import validated
 from vcap_lib.captioning.answers import Answers
 from vcap_lib.captioning.functions import FunctionCaptioner
+from vcap_lib.captioning.vlm.settings import CAVEAT, VlmSettings
 from vcap_lib.models.catalogue import NETWORKS
 from vcap_lib.models.network import Network
 from vcap_lib.models.settings import NetworkSettings
+
+CAPTIONERS = {**NETWORKS, "vlm": VlmSettings}  # each has a section of its own name in a study
 
 
 @dataclass(frozen=True)
 class Blueprint:
     name: str
-    part: Any  # a subclass of Network, or a function
-    settings: NetworkSettings  # a function is given events as a network with the defaults would be
+    part: Any  # a subclass of Network, a function, or a pretrained model's settings
+    settings: NetworkSettings  # any other part is given events as a network with the defaults would be
     options: Mapping[str, Any]
 
     @classmethod
     def named(cls, name: str, options: Mapping[str, Any]) -> "Blueprint":
-        """`options` are a network's settings, or a function's keyword arguments."""
-        part, where = look_up("captioner", name, NETWORKS), f"the options of {short_name(name)}"
+        """`options` are a built-in captioner's or a network's settings, or a function's keyword arguments."""
+        part, where = look_up("captioner", name, CAPTIONERS), f"the options of {short_name(name)}"
+        if part is VlmSettings:
+            vlm = validated(TypeAdapter(VlmSettings), dict(options), where)
+            pinned = {"revision": vlm.pinned}  # stored, so that results keep their model if vcap pins another
+            return cls(name, vlm, NetworkSettings(), vlm.model_dump(mode="json", exclude_defaults=True) | pinned)
         if isinstance(part, type) and issubclass(part, Network):
             if lacking := sorted(part.__abstractmethods__):
                 raise InputError(f"the network {short_name(name)} lacks the method '{lacking[0]}'")
@@ -44,6 +51,20 @@ class Blueprint:
     @property
     def is_network(self) -> bool:
         return isinstance(self.part, type)
+
+    @property
+    def is_pretrained(self) -> bool:
+        return isinstance(self.part, VlmSettings)
+
+    @property
+    def reads_captions(self) -> bool:
+        """Whether it is known to read retrieved text. A function shows that only as it runs."""
+        return self.part.retrieved != "none" if self.is_pretrained else self.settings.reads_phrases()
+
+    @property
+    def caveat(self) -> str:
+        """What has to be said beside its scores."""
+        return CAVEAT if self.is_pretrained else ""
 
     def network(self, stream_widths: Mapping[str, int], vocabulary_size: int) -> Network:
         network = self.part(self.settings, stream_widths, vocabulary_size)

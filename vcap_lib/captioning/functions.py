@@ -97,12 +97,8 @@ class FunctionCaptioner:
         for event, (answer, borrowed) in enumerate(zip(self._answers(turn), turn.borrowed, strict=True)):
             counts = dict.fromkeys(map(vocabulary.decode, borrowed), 0)
             own = Counter(answer if turn.search == "sample" else answer[:1])
-            rows += [(sentence, event, own[sentence]) for sentence in dict(own) | counts]
-        sentences, events, drawn = zip(*rows, strict=True)
-        words = [tuple(vocabulary.encode(each)[: turn.source.max_words]) or (UNKNOWN,) for each in sentences]
-        zeros = torch.zeros(len(rows), device=best_device())  # a function gives no probability, and has no state
-        event_rows, counted = (torch.tensor(each, device=zeros.device) for each in (events, drawn))
-        return Candidates(words, event_rows, counted, zeros, zeros[:, None], sentences)
+            rows += [(sentence, event, own[sentence], 0.0) for sentence in dict(own) | counts]
+        return candidates_of(turn, rows)  # a function gives no probability
 
     def _answers(self, turn: Turn) -> list[list[str]]:
         questions = [
@@ -111,7 +107,7 @@ class FunctionCaptioner:
         answers = {row: known for row, question in enumerate(questions) if (known := self.answers.get(*question))}
         for rows in batched((row for row in range(len(questions)) if row not in answers), self._batch or 1):
             views = [_view(turn, row) for row in rows]
-            _seed_everything(f"{self.seed}/{views[0].video}/{turn.position}")
+            seed_everything(f"{self.seed}/{views[0].video}/{turn.position}")
             for row, view, answer in zip(rows, views, self._call(views), strict=True):
                 answers[row] = self._checked(answer, view)
                 self.answers.keep(*questions[row], view._asked, answers[row])
@@ -135,6 +131,14 @@ class FunctionCaptioner:
         return [validated(CAPTION, " ".join(each.split()), where) for each in sentences]
 
 
+def candidates_of(turn: Turn, rows: Sequence[tuple[str, int, int, float]]) -> Candidates:
+    """From a row a sentence: its text, its event's row, how often it was drawn, and its log-probability."""
+    sentences, *numbers = zip(*rows, strict=True)
+    words = [tuple(turn.source.vocabulary.encode(each)[: turn.source.max_words]) or (UNKNOWN,) for each in sentences]
+    events, drawn, totals = (torch.tensor(each, device=best_device()) for each in numbers)
+    return Candidates(words, events, drawn, totals, torch.zeros_like(totals)[:, None], sentences)  # there is no state
+
+
 def _view(turn: Turn, row: int) -> EventView:
     footage, event = turn.source, turn.events[row]
     assert isinstance(footage, Footage)
@@ -148,7 +152,7 @@ def _view(turn: Turn, row: int) -> EventView:
     return EventView(video.id, *video.events[position].span(video.duration), makers)
 
 
-def _seed_everything(key: str) -> None:
+def seed_everything(key: str) -> None:
     """So a function that samples repeats with its seed, in whatever order the events come."""
     random.seed(key)
     np.random.seed(random.getrandbits(32))

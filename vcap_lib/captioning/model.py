@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from torch import nn
 
@@ -11,14 +12,21 @@ from vcap_lib.base.device import best_device
 from vcap_lib.base.errors import InputError
 from vcap_lib.captioning.answers import Answers
 from vcap_lib.captioning.blueprint import Blueprint
+from vcap_lib.captioning.downloads import announced_download
 from vcap_lib.captioning.footage import Reading
 from vcap_lib.captioning.given import GivenEvents
 from vcap_lib.captioning.narrator import Narrator
-from vcap_lib.captioning.stored import BANKS, FREQUENCIES, WEIGHTS, read_model
+from vcap_lib.captioning.sentences import polished
+from vcap_lib.captioning.sources import PACKAGED, folder_of, pretrained
+from vcap_lib.captioning.stored import BANKS, FREQUENCIES, WEIGHTS, Description, Tensors, read_model
+from vcap_lib.captioning.vlm.captioner import VlmCaptioner
+from vcap_lib.captioning.vlm.network import Vlm
+from vcap_lib.captioning.vlm.settings import VlmSettings
 from vcap_lib.captioning.watched import Eyes, WatchedFootage
-from vcap_lib.data.model import Video
+from vcap_lib.data.model import Event, Video
 from vcap_lib.decoding.stepping import NetworkCaptioner
 from vcap_lib.decoding.turns import Captioner
+from vcap_lib.features.backbones import Backbone, load_backbone
 from vcap_lib.models.discriminators import DISCRIMINATORS, build_discriminator
 from vcap_lib.retrieval.bank import Bank
 from vcap_lib.retrieval.retriever import Retriever
@@ -26,30 +34,40 @@ from vcap_lib.text.cider import Cider, Frequencies
 from vcap_lib.text.vectors import load_vectors
 from vcap_lib.text.vocabulary import Vocabulary
 
-PACKAGED = Path(__file__).with_name("packaged")
-
 
 class Model:
-    """The packaged model, or the one in `folder`, as `vcap run` and `Unit.save_model` leave it.
+    """`folder` is a model that a run saved, "small", or a pretrained model's hub name or folder.
+
+    `settings` change those of a pretrained model, such as its `prompt`. With `tidy`, sentences get a capital and a full
+    stop, and blank stretches none. A run's model is not tidy unless that is asked for, so it says what its study said.
 
     A model with parts of its author's own carries their code, and opening it runs that code.
     """
 
-    def __init__(self, folder: str | Path | None = None) -> None:
-        self._folder = Path(folder).expanduser() if folder else PACKAGED
-        self._stored, self._tensors = read_model(self._folder)
-        stored, tensors = self._stored, self._tensors
+    def __init__(self, folder: str | Path | None = None, *, tidy: bool | None = None, **settings: Any) -> None:
+        source = folder or VlmSettings().model
+        self._folder = (saved := folder_of(source)) or PACKAGED
+        self._tidy = self._folder == PACKAGED if tidy is None else tidy
+        stored, tensors = self._stored, self._tensors = read_model(saved) if saved else pretrained(source)
+        self._blueprint = Blueprint.named(stored.captioner, stored.options)
+        if settings:
+            if not self._blueprint.is_pretrained:
+                raise InputError(f"{source}: only a pretrained model takes the setting '{min(settings)}'")
+            free = {"one_sentence": False, "brevity": 0} if "prompt" in settings else {}  # it may ask for length
+            self._blueprint = Blueprint.named(stored.captioner, stored.options | free | settings)
         for name, stream in stored.streams.items():
             if not stream.backbone:
                 raise InputError(
                     f"{self._folder}: this model cannot watch a video. Its stream '{name}' comes from "
                     + ("labels" if stream.from_label else "stored features, and its study names no `backbone`")
                 )
-        moments = {name: (tensors["means"][name].numpy(), float(tensors["scales"][name])) for name in stored.streams}
-        self._eyes = Eyes(stored.streams, stored.steps, moments, stored.from_text)
+        # A pretrained model needs no stream, and finds events as the packaged one does.
+        borrows = self._blueprint.is_pretrained and not stored.streams
+        self._eyes = _eyes(*read_model(PACKAGED) if borrows else (stored, tensors))
+        if borrows or saved == PACKAGED:
+            self._eyes = replace(self._eyes, backbone=cache(_announced_backbone))
         self._reading = Reading({name: stored.streams[name] for name in stored.read}, stored.max_words, stored.k_aux)
         self._vocabulary, self._given = Vocabulary(stored.words), GivenEvents()
-        self._blueprint = Blueprint.named(stored.captioner, stored.options)
         self._narrator, self._retriever = self._load_narrator(), self._load_retriever()
 
     def caption(self, video: str | Path, events: str | Path | Sequence[tuple[float, float]] = "auto") -> Video:
@@ -59,20 +77,24 @@ class Model:
         """
         path = Path(video).expanduser()
         parts = self._eyes, self._reading, self._vocabulary, self._retriever
-        footage = WatchedFootage(path, self._given.spans(path, events), *parts, looking=self._blueprint.is_network)
+        footage = WatchedFootage(path, self._given.spans(path, events), *parts, self._blueprint.is_network, self._tidy)
         # A name would seed the samples, and a caption should not change when its file is renamed.
-        (said,) = self._narrator.describe(footage, {"": range(len(footage.spans))}).values()
-        timed = (replace(event, start=round(event.start, 3), end=round(event.end, 3)) for event in said)
+        said = self._narrator.describe(footage, {"": range(len(footage.spans))})[""] if footage.spans else []
+        sentences = (polished(event.sentences[0]) if self._tidy else event.sentences[0] for event in said)
+        pairs = zip(sentences, footage.times, strict=True)
+        timed = (Event((sentence,), round(start, 3), round(end, 3)) for sentence, (start, end) in pairs)
         return Video(path.stem, tuple(timed), round(footage.duration, 3))
 
     def _load_narrator(self) -> Narrator:
         stored, blueprint = self._stored, self._blueprint
         sizes = {name: len(self._eyes.moments[name][0]) for name in stored.read}, len(self._vocabulary)
-        captioner: Captioner = (
-            NetworkCaptioner(self._loaded("captioner", blueprint.network(*sizes)))
-            if blueprint.is_network
-            else blueprint.function(stored.seed, Answers())
-        )
+        captioner: Captioner
+        if blueprint.is_network:
+            captioner = NetworkCaptioner(self._loaded("captioner", blueprint.network(*sizes)))
+        elif blueprint.is_pretrained:
+            captioner = VlmCaptioner(cache(partial(Vlm, blueprint.part, tuned=self._tensors.get("captioner", {}))))
+        else:
+            captioner = blueprint.function(stored.seed, Answers())
         discriminators = {
             kind: self._loaded(kind, build_discriminator(kind, stored.discriminators, *sizes))
             for kind in DISCRIMINATORS
@@ -93,3 +115,13 @@ class Model:
         except (KeyError, RuntimeError):
             raise InputError(f"{self._folder / WEIGHTS}: does not hold the {part} that model.json describes") from None
         return network.to(best_device()).eval()
+
+
+def _eyes(stored: Description, tensors: Tensors) -> Eyes:
+    moments = {name: (tensors["means"][name].numpy(), float(tensors["scales"][name])) for name in stored.streams}
+    return Eyes(stored.streams, stored.steps, moments, stored.from_text)
+
+
+def _announced_backbone(name: str, side: int | None) -> Backbone:
+    with announced_download(name):
+        return load_backbone(name, side)

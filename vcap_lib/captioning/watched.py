@@ -9,13 +9,15 @@ import numpy as np
 from PIL import Image
 
 from vcap_lib.base.errors import InputError
+from vcap_lib.captioning.blanks import Blanks
 from vcap_lib.captioning.events import Span, find_events
 from vcap_lib.captioning.footage import Footage, Reading
-from vcap_lib.captioning.watching import watch
+from vcap_lib.captioning.reel import Reel
+from vcap_lib.captioning.watching import is_short, skim, watch
 from vcap_lib.data.model import Event, Video
 from vcap_lib.features.backbones import Backbone, load_backbone
 from vcap_lib.features.events import EventFeatures
-from vcap_lib.features.frames import length_of, pictures_of_event
+from vcap_lib.features.frames import MAX_PICTURES
 from vcap_lib.features.streams import Rows, StreamSettings, event_steps
 from vcap_lib.retrieval.retriever import Retriever
 from vcap_lib.text.vocabulary import Vocabulary
@@ -34,7 +36,10 @@ class Eyes:
 
 
 class WatchedFootage(Footage):
-    """Without `spans`, the events are found. `looking` says that features will be needed, which saves a pass."""
+    """Without `spans`, the events are found. `looking` says that features will be needed, which saves a pass.
+
+    `spans` are what is looked at, and `times` what each sentence is said of. They differ only `without_blanks`.
+    """
 
     def __init__(
         self,
@@ -45,6 +50,7 @@ class WatchedFootage(Footage):
         vocabulary: Vocabulary,
         retriever: Retriever | None,
         looking: bool = True,
+        without_blanks: bool = False,
     ) -> None:
         self.path, self.eyes, self.reading, self._vocabulary, self._retriever = (
             path,
@@ -54,16 +60,28 @@ class WatchedFootage(Footage):
             retriever,
         )
         self._watched, self._features = cache(self._watch), cache(self._pool)
-        self._folder_rate = next((stream.folder_fps for stream in eyes.streams.values()), 1.0)
-        first = next(iter(eyes.streams), None) if looking or not spans else None
-        self.duration = self._watched(first)[1] if first else length_of(path, self._folder_rate)
+        rate = next((stream.folder_fps for stream in eyes.streams.values()), 1.0)
+        self._blanks, self._reel, are_given = Blanks(), Reel(path, rate), bool(spans)
+        first = next(iter(eyes.streams), None) if looking or not (spans or is_short(path, rate)) else None
+        self.duration = self._watched(first)[1] if first else skim(path, rate, self._blanks)
         if not spans and first in eyes.moments:
             spans = find_events(self._watched(first)[0], self.duration, eyes.moments[str(first)][1])
         if late := [span for span in spans or () if min(span) >= self.duration]:
             raise InputError(
                 f"{path}: an event starts at {min(late[0]):g} s, but the video ends at {self.duration:.2f} s"
             )
-        self.spans = sorted(Event((), *span).span(self.duration) for span in spans or [(0, self.duration)])
+        self.times = self.spans = sorted(Event((), *span).span(self.duration) for span in spans or [(0, self.duration)])
+        if without_blanks:
+            self._leave_out_blanks(are_given)
+
+    def _leave_out_blanks(self, are_given: bool) -> None:
+        """A found event is cut to what it shows. A given one keeps its times, and its longest such part is seen."""
+        parts = [(span, filled) for span in self.spans if (filled := self._blanks.filled(span))]
+        if are_given:
+            self.times = [span for span, _ in parts]
+            self.spans = [max(filled, key=lambda part: part[1] - part[0]) for _, filled in parts]
+        else:
+            self.times = self.spans = [part for _, filled in parts for part in filled]
 
     @cached_property
     def videos(self) -> list[Video]:
@@ -83,11 +101,14 @@ class WatchedFootage(Footage):
         return self._features(stream)
 
     def pictures(self, video: Video, position: int, count: int) -> list[Image.Image]:
-        return pictures_of_event(self.path, video, position, count, self._folder_rate)
+        if not isinstance(count, int) or not 1 <= count <= MAX_PICTURES:
+            raise InputError(f"{count} pictures of an event are asked for, where 1 to {MAX_PICTURES:,} are allowed")
+        start, end = self.spans[position]
+        return [self._reel.at(start + (at + 0.5) / count * (end - start)) for at in range(count)]
 
     def _watch(self, stream: str) -> tuple[Rows, float]:
         settings = self.eyes.streams[stream]
-        return watch(self.path, settings, self.eyes.backbone(str(settings.backbone), settings.size))
+        return watch(self.path, settings, self.eyes.backbone(str(settings.backbone), settings.size), self._blanks)
 
     def _pool(self, stream: str) -> EventFeatures:
         settings, (rows, _) = self.eyes.streams[stream], self._watched(stream)

@@ -11,13 +11,16 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import write_text
 from vcap_lib.base.progress import say
 
+_MODEL = "A hub name, a model's folder, or the quick packaged model. [default: SmolVLM2-500M]"
+
 
 def caption(
     videos: Annotated[list[Path], typer.Argument(help="Video files, or folders of frames.")],
-    model: Annotated[Path | None, typer.Option(metavar="DIR", help="A model of a run. [default: vcap's own]")] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME|DIR|small", help=_MODEL)] = None,
     events: Annotated[str, typer.Option(metavar="FILE|auto|whole", help="Where the events come from.")] = "auto",
     format: Annotated[Literal["text", "json", "vtt", "srt", "html"], typer.Option(help="What to write.")] = "text",
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a file for each video here.")] = None,
+    prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="What to ask a pretrained model.")] = None,
 ) -> None:
     """Describe videos, with a timed sentence for each event."""
     names = _names(list(dict.fromkeys(videos)))
@@ -25,7 +28,7 @@ def caption(
         raise InputError("a subtitle file is for one video. Add --out DIR to get a file for each")
     from vcap_lib.captioning import Model, render
 
-    loaded, captioned = Model(model), {}
+    loaded, captioned = Model(model, tidy=True, **({} if prompt is None else {"prompt": prompt})), {}
     for file, name in names.items():
         try:
             video = replace(loaded.caption(file, events), id=name)
@@ -35,6 +38,8 @@ def caption(
                 raise  # a fault of the model or the events would come again with every video
             say(f"vcap: {error}")
             continue
+        if not video.events:
+            say(f"{file}: blank, so there is nothing to describe")
         captioned[file] = video
         if out:
             written = out / f"{name}.{'txt' if format == 'text' else format}"

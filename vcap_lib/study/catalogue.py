@@ -64,6 +64,9 @@ VARIANTS: dict[str, dict[str, Any]] = {
         }
         for variant, section in (("advinf", "generator"), ("s2vt", "s2vt"), ("transformer", "transformer"))
     },
+    "vlm": {"captioner": "vlm", "selector": "greedy", "also": [], "baseline": "vlm"},
+    "vlm-retrieved": {"extends": "vlm", "vlm": {"retrieved": "captions"}},
+    "vlm-lora": {"extends": "vlm", "vlm": {"lora": {}}},
     "best": {
         "extends": "advinf",
         "selector": "best",

@@ -37,6 +37,9 @@ BUILT_IN = {
         f"{name}-self-critical": f"{name}, trained further on the CIDEr-D of its own samples."
         for name in ("advinf", "s2vt", "transformer")
     },
+    "vlm": "A pretrained video-language model, asked for one sentence and not tuned.",
+    "vlm-retrieved": "The pretrained model, with retrieved captions in its prompt.",
+    "vlm-lora": "The pretrained model, tuned on the training captions with LoRA.",
     "best": "The baseline's LSTM, choosing the sample that agrees most with the others and with retrieved captions.",
     "text-only": "best, trained on captions alone, without a labelled video.",
 }

@@ -9,18 +9,20 @@ from vcap_lib.features.streams import StreamSettings
 from vcap_lib.study.cache import code_version
 from vcap_lib.study.pipeline import Pipeline
 from vcap_lib.study.stage import build
+from vcap_lib.study.stages.vlm import VlmStage
 
 
 def export(pipeline: Pipeline, variant: str, folder: Path) -> None:
     settings, stage = pipeline.settings, pipeline.predictions(pipeline.settings.selector, "val")
     blueprint, captioner, reading, jury = pipeline.blueprint, pipeline.captioner, stage.material.reading, stage.jury
-    if not blueprint.is_network:
+    if not (blueprint.is_network or blueprint.is_pretrained):
         build([stage])  # what a function needs shows in what it asks for
     reads_captions = bool(reading.k_aux) or captioner.has_asked("retrieved")
     searches = reads_captions or jury.neighbours is not None
-    # Streams with a backbone cost nothing to keep, and the first one finds a new video's events.
     looks = captioner.has_asked("steps") or bool(stage.selector.weights.keys() & {"visual", "siglip"})
-    read = [name for name, stream in reading.streams.items() if looks or stream.backbone]
+    # The first stream with a backbone finds a new video's events. A pretrained model needs none for that.
+    watches = not blueprint.is_pretrained or bool(jury.discriminators)
+    read = [name for name, stream in reading.streams.items() if looks or (watches and stream.backbone)]
     streams = list(dict.fromkeys([*read, pipeline.neighbours.stream] if searches else read))
 
     files = {FREQUENCIES: jury.frequencies.file} if jury.frequencies else {}
@@ -52,6 +54,8 @@ def export(pipeline: Pipeline, variant: str, folder: Path) -> None:
     )
     networks = {**({"captioner": captioner} if blueprint.is_network else {}), **jury.discriminators}
     tensors: Tensors = {part: each.network.state_dict() for part, each in networks.items()}
+    if isinstance(captioner, VlmStage):
+        tensors["captioner"] = captioner.adapter()
     tensors["means"] = {name: torch.from_numpy(pipeline.annotated.features[name].mean) for name in streams}
     tensors["scales"] = {name: torch.tensor(pipeline.annotated.features[name].scale) for name in streams}
     write_model(folder, description, tensors, files)

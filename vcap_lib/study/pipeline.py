@@ -6,11 +6,10 @@ from functools import cache, cached_property
 
 from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.base.plugins import look_up
-from vcap_lib.captioning.blueprint import Blueprint
+from vcap_lib.captioning.blueprint import CAPTIONERS, Blueprint
 from vcap_lib.captioning.footage import Reading
 from vcap_lib.decoding.scorers import SCORERS
 from vcap_lib.decoding.selectors import SelectorSettings
-from vcap_lib.models.catalogue import NETWORKS
 from vcap_lib.models.discriminators import DISCRIMINATORS
 from vcap_lib.retrieval.bank import BankSettings
 from vcap_lib.study.settings import StudySettings
@@ -27,6 +26,7 @@ from vcap_lib.study.stages.scores import ScoreStage
 from vcap_lib.study.stages.sources import Sources
 from vcap_lib.study.stages.supervision import SupervisionStage
 from vcap_lib.study.stages.text import ClusterStage, FrequencyStage, VocabularyStage, WordVectors
+from vcap_lib.study.stages.vlm import VlmStage
 from vcap_lib.training.objectives import ObjectiveSettings
 
 REPORTED_SPLITS = ("val", "test")
@@ -47,7 +47,8 @@ class Pipeline:
     @cached_property
     def blueprint(self) -> Blueprint:
         name = self.settings.captioner
-        return Blueprint.named(name, dict(getattr(self.settings, name)) if name in NETWORKS else self.settings.options)
+        options = dict(getattr(self.settings, name)) if name in CAPTIONERS else self.settings.options
+        return Blueprint.named(name, options)
 
     @property
     def uses_phrases(self) -> bool:
@@ -62,7 +63,9 @@ class Pipeline:
     @property
     def uses_bank(self) -> bool:
         selectors = map(self.selector, self.selectors)
-        return self.uses_phrases or any(each.reads_pool or "similarity" in each.weights for each in selectors)
+        return self.blueprint.reads_captions or any(
+            each.reads_pool or "similarity" in each.weights for each in selectors
+        )
 
     @cached_property
     def annotated(self) -> EventStage:
@@ -148,10 +151,14 @@ class Pipeline:
                 self.seed,
                 self._continuation(),
             )
+        files = [self.sources.media, self.vectors.fingerprint()]
+        if self.blueprint.is_pretrained:
+            if self.start or settings.objective != ObjectiveSettings():
+                raise InputError("`objective` and `init_from` are for word-by-word networks. Tune vlm with `vlm.lora`")
+            return VlmStage(self.blueprint, self.material, files, self.seed)
         may_read: list[Stage] = [self.events]
         with suppress(InputError):  # a study without a fitting bank says so if the function asks for one
             may_read.append(self.neighbours)
-        files = [self.sources.media, self.vectors.fingerprint()]
         return FunctionStage(self.blueprint, self.material, may_read, files, self.seed)
 
     def _continuation(self) -> Continuation | None:

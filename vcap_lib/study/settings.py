@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, JsonValue, NonNegativeInt, Positive
 
 from vcap_lib.base.plugins import with_references
 from vcap_lib.base.settings import Settings
+from vcap_lib.captioning.vlm.settings import VlmSettings
 from vcap_lib.data.dataset import DataSettings
 from vcap_lib.decoding.selectors import SelectorSettings
 from vcap_lib.decoding.turns import DecodingSettings
@@ -59,6 +60,7 @@ class StudySettings(Settings):
     generator: GeneratorSettings = GeneratorSettings()
     s2vt: S2vtSettings = S2vtSettings()
     transformer: TransformerSettings = TransformerSettings()
+    vlm: VlmSettings = VlmSettings()
     loss: LossSettings = LossSettings()
     objective: ObjectiveSettings = ObjectiveSettings()
     init_from: str | None = None

@@ -1,7 +1,7 @@
 """A study's rows as tables, and as a sentence."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from vcap_lib.evaluation.added import added_names
@@ -12,6 +12,7 @@ from vcap_lib.evaluation.scoring import Result, scored_on
 from vcap_lib.figures.tables import PAPER_METRICS, THESIS_METRICS, Table, comparable, score_table
 from vcap_lib.study.catalogue import CLUSTER_LOSS_ROWS, TABLE_5_1, TABLE_5_2
 from vcap_lib.study.study import Row, Study
+from vcap_lib.study.unit import Unit
 
 
 def systems(rows: Sequence[Row], split: str) -> dict[str, list[Result]]:
@@ -57,6 +58,15 @@ def verdict(study: Study, rows: Sequence[Row], split: str) -> str:
     return f"{lead}, but chance could explain its lead{f' over {closest}' * (closest != second)} ({test})."
 
 
+def _caveats(rows: Sequence[Row], shown: Collection[str]) -> list[str]:
+    """Each once, with the rows that it is about."""
+    about: dict[str, dict[str, None]] = defaultdict(dict)
+    for row in rows:
+        if row.name in shown and isinstance(row.unit, Unit) and (caveat := row.unit._pipeline.blueprint.caveat):
+            about[caveat][row.name] = None
+    return [f"{caveat} ({', '.join(names)})" for caveat, names in about.items()]
+
+
 def tables(study: Study, rows: Sequence[Row], split: str) -> dict[str, Table]:
     """The table of all systems, and those tables of the two documents for which there are rows."""
     results = ranked(rows, split)
@@ -80,10 +90,10 @@ def tables(study: Study, rows: Sequence[Row], split: str) -> dict[str, Table]:
 
     def table(label: str, title: str, names: Sequence[str], metrics: Sequence[str]) -> Table:
         published = {name: settings.published[name] for name in names if name in settings.published and split == "test"}
-        parts = [title, *about, settings.published_note if published else ""]
-        caption = " ".join(f"{each.removesuffix('.')}." for each in parts if each)
         listed = (*names, *settings.systems)
         shown = {name: each for name, each in results.items() if name in listed}
+        parts = [title, *about, settings.published_note if published else "", *_caveats(rows, shown)]
+        caption = " ".join(f"{each.removesuffix('.')}." for each in parts if each)
         added = dict.fromkeys(name for each in shown.values() for name in added_names(each[0].statistics))
         made = score_table(shown, caption, [*metrics, *added], baselines, published)
         return replace(made, label=f"{study.name}-{label}-{split}")

@@ -1,0 +1,90 @@
+"""Whole sentences, blank stretches, and the line before a download."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+from tiny_vlm import write_scenes, write_vlm
+
+from vcap_lib.captioning import Model, render
+from vcap_lib.captioning.blanks import is_blank
+from vcap_lib.captioning.downloads import announced_download
+from vcap_lib.captioning.formats import FORMATS
+from vcap_lib.captioning.reel import Reel
+from vcap_lib.captioning.sentences import polished, whole_sentences
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return Model(write_vlm(tmp_path_factory.mktemp("vlm")), max_tokens=6, brevity=0)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a man is singing", "A man is singing."),
+        ("a man is playing with a", "A man is playing."),
+        ("a dog runs and is in the", "A dog runs."),
+        ("a man turns it on", "A man turns it on."),
+        ('a sign says "Stop!"', 'A sign says "Stop!"'),
+        ("2 men talk", "2 men talk."),
+    ],
+)
+def test_a_sentence_gets_a_capital_and_a_stop_and_loses_a_loose_end(text, expected):
+    assert polished(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "finished", "only_first", "expected"),
+    [
+        (" Dr. J. Lee runs 2.5 km. He", False, True, "Dr. J. Lee runs 2.5 km."),
+        ("A dog runs. It jumps. It is", False, False, "A dog runs. It jumps."),
+        ("A dog runs.\nIt jumps", True, False, "A dog runs. It jumps"),
+        ("A dog runs, with a large red", False, True, "A dog runs"),
+    ],
+)
+def test_what_was_cut_off_is_dropped(text, finished, only_first, expected):
+    assert whole_sentences(text, finished, only_first) == expected
+
+
+def test_noise_is_blank_and_a_small_title_is_not():
+    noisy = Image.fromarray(np.random.default_rng(0).integers(0, 30, (720, 1280, 3), np.uint8))
+    ImageDraw.Draw(title := Image.new("RGB", (1280, 720))).text((600, 350), "The end", font_size=20)
+    assert is_blank(noisy) and not is_blank(title)
+
+
+@pytest.mark.parametrize(
+    ("scenes", "events", "expected"),
+    [
+        ("___rr___bb", "auto", [(2.5, 4.5), (7.5, 10)]),
+        ("rr_bb", "auto", [(0, 5)]),
+        ("rr____bb", [(0, 3), (3, 5), (5, 8)], [(0, 3), (5, 8)]),
+        ("_", "whole", []),
+    ],
+)
+def test_a_blank_stretch_gets_no_sentence(model, tmp_path, scenes, events, expected):
+    video = model.caption(folder := write_scenes(tmp_path / "a", scenes), events)
+    assert [(event.start, event.end) for event in video.events] == expected
+    assert all(isinstance(render({folder: video}, each, tmp_path), str) for each in FORMATS if not expected)
+
+
+def test_an_event_that_is_mostly_blank_is_described_by_what_it_shows(model, tmp_path):
+    red, blue, late = (write_scenes(tmp_path / scenes, scenes) for scenes in ("r", "b", "______bb"))
+    of_red, of_blue, of_late = (model.caption(each, "whole").events[0].sentences for each in (red, blue, late))
+    assert of_late == of_blue != of_red
+
+
+def test_a_reel_goes_back_when_asked_and_stays_on_the_last_frame(tmp_path):
+    reel = Reel(write_scenes(tmp_path / "a", "rb_"), 1)
+    assert [reel.at(time).getpixel((20, 20)) for time in (1, 0.9, 7)] == [(0, 0, 255), (255, 0, 0), (0, 0, 0)]
+
+
+def test_only_a_download_is_announced_with_its_size(tmp_path, monkeypatch, capsys):
+    files = [SimpleNamespace(file_size=size, will_download=True) for size in (2e9, 5e8)]
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: files)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: str(tmp_path / "config.json"))
+    for expected in (True, False):
+        with announced_download("some/model"):
+            assert ("some/model (2.5 GB)" in capsys.readouterr().err) == expected
+        (tmp_path / "model.safetensors").touch()

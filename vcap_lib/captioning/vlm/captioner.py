@@ -1,0 +1,57 @@
+"""A pretrained model as a captioner: what it is asked of an event, and its answers as candidates."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+
+from vcap_lib.base.progress import progress
+from vcap_lib.captioning.footage import Footage
+from vcap_lib.captioning.functions import candidates_of, seed_everything
+from vcap_lib.captioning.vlm.network import Question, Vlm
+from vcap_lib.captioning.vlm.settings import VlmSettings
+from vcap_lib.decoding.searches import Candidates
+from vcap_lib.decoding.selectors import Search
+from vcap_lib.decoding.turns import DecodingSettings, Turn
+from vcap_lib.text.phrases import extract_phrases, pool_phrases
+
+_VIDEOS_AT_ONCE = 64
+
+
+def question(footage: Footage, event: int, settings: VlmSettings) -> Question:
+    pictures = footage.pictures(*footage.places[event], settings.frames)
+    hints = footage.captions(event)[: settings.captions] if settings.retrieved != "none" else []
+    if settings.retrieved == "phrases":
+        hints = [phrase.text for phrase in pool_phrases(extract_phrases(hints))]
+    listed = "; ".join(hint.strip(". ") for hint in hints)
+    return Question(pictures, f"{settings.hint} {listed}.\n{settings.prompt}" if hints else settings.prompt)
+
+
+@dataclass(frozen=True)
+class VlmCaptioner:
+    load: Callable[[], Vlm]  # not before the first question, and not kept here, as it can take gigabytes
+
+    def videos_at_once(self, search: Search, settings: DecodingSettings) -> int:
+        return _VIDEOS_AT_ONCE
+
+    def propose(self, turn: Turn) -> Candidates:
+        vlm, rows = self.load(), progress(range(len(turn.events)), "describing")
+        with torch.inference_mode():
+            return candidates_of(turn, [each for row in rows for each in _answers(vlm, turn, row)])
+
+
+def _answers(vlm: Vlm, turn: Turn, row: int) -> Iterator[tuple[str, int, int, float]]:
+    footage, settings = turn.source, turn.settings
+    assert isinstance(footage, Footage)
+    asked = question(footage, turn.events[row], vlm.settings)
+    seed_everything(f"{turn.seed}/{turn.videos[row]}/{turn.position}")
+    if turn.search == "sample":
+        written = vlm.write(asked, settings.samples, settings.temperature)
+    else:
+        written = vlm.write(asked, settings.beam, beams=turn.search == "beam")
+    counts = Counter(written)
+    sentences = list(dict.fromkeys([*written, *map(footage.vocabulary.decode, turn.borrowed[row])]))
+    # A lone candidate wins whatever its probability.
+    totals = vlm.log_probabilities(asked, sentences)[0].tolist() if len(sentences) > 1 else [0.0]
+    return ((sentence, row, counts[sentence], total) for sentence, total in zip(sentences, totals, strict=True))
