@@ -21,7 +21,8 @@ def shared(tmp_path_factory):
     return write_study(folder / "data"), folder
 
 
-@pytest.mark.parametrize("variant", [name for name in VARIANTS if name != "text-only"])  # it needs a text tower
+# Those that are left out need a text tower, or pictures.
+@pytest.mark.parametrize("variant", [name for name in VARIANTS if not name.startswith(("text-only", "vlm"))])
 def test_every_variant_captions_every_event(shared, variant):
     unit = opened(*shared).unit(variant)
     predictions = unit.predictions("test")

@@ -45,7 +45,9 @@ class Unit:
     def remarks(self) -> list[str]:
         """What was repaired or skipped, with counts and names."""
         pipeline = self._pipeline
-        found: list[Remarks] = [pipeline.sources.dataset.remarks, pipeline.events.remarks()]
+        found: list[Remarks] = [pipeline.sources.dataset.remarks]
+        if not pipeline.material.on_request or pipeline.events.is_finished():  # nothing is extracted for a remark
+            found.append(pipeline.events.remarks())
         found += map(bank_remarks, pipeline.banks if pipeline.uses_bank else [])
         return [line for remarks in found for line in remarks.lines()]
 
