@@ -8,6 +8,7 @@ from PIL import Image
 from tiny import write_video
 
 from vcap_lib import InputError
+from vcap_lib.captioning.blanks import Blanks
 from vcap_lib.captioning.watching import watch
 from vcap_lib.data import Event, Video
 from vcap_lib.features.extraction import Clip, chosen_frames, embed_frames
@@ -106,7 +107,7 @@ GREY = SimpleNamespace(window=1, batch_size=8, resize=np.asarray, embed=lambda p
 
 
 def test_the_last_frame_lasts_as_long_as_the_file_says(slides):
-    assert watch(slides, StreamSettings(backbone="grey"), GREY)[1] == pytest.approx(10)
+    assert watch(slides, StreamSettings(backbone="grey"), GREY, Blanks())[1] == pytest.approx(10)
 
 
 @pytest.mark.parametrize("choice", [{}, {"frames": 10}, {"pooling": "start-middle-end"}])
@@ -127,7 +128,7 @@ def test_a_slow_steady_video_gives_each_frame_once(tmp_path):
 def test_a_damaged_packet_is_counted_and_the_rest_decoded(tmp_path, capsys, number):
     file = scratch(write_video(tmp_path / "a.mp4", range(0, 200, 10), codec="h264"), number)
     assert len(list(timed_frames(file))) == 19
-    assert watch(file, StreamSettings(backbone="grey"), GREY)[1] == pytest.approx(5, abs=0.26)
+    assert watch(file, StreamSettings(backbone="grey"), GREY, Blanks())[1] == pytest.approx(5, abs=0.26)
     assert f"{file}: decoded past 1 damaged packet\n" in capsys.readouterr().err
 
 
