@@ -69,6 +69,11 @@ def test_a_blank_stretch_gets_no_sentence(model, tmp_path, scenes, events, expec
     assert all(isinstance(render({folder: video}, each, tmp_path), str) for each in FORMATS if not expected)
 
 
+def test_a_field_of_colour_is_described_only_if_it_is_asked_for(model, tmp_path):
+    Image.new("RGB", (64, 64), (220, 20, 20)).save(tmp_path / "0.png")
+    assert [len(model.caption(tmp_path, events).events) for events in ("auto", "whole", [(0, 1)])] == [0, 1, 1]
+
+
 def test_an_event_that_is_mostly_blank_is_described_by_what_it_shows(model, tmp_path):
     red, blue, late = (write_scenes(tmp_path / scenes, scenes) for scenes in ("r", "b", "______bb"))
     of_red, of_blue, of_late = (model.caption(each, "whole").events[0].sentences for each in (red, blue, late))

@@ -15,20 +15,21 @@ _FLAT = 10  # of 255 levels
 _SHORTEST = 1.0  # seconds; less than this beside a blank stretch is a fade
 
 
-def is_blank(picture: Image.Image) -> bool:
+def is_blank(picture: Image.Image, of_any_colour: bool = True) -> bool:
     small = picture.reduce([max(1, side // _SIDE) for side in picture.size])  # type: ignore[arg-type]
-    return bool(np.ptp(np.asarray(small), axis=(0, 1)).max() <= _FLAT)
+    return bool(np.ptp(np.asarray(small), axis=(0, 1) if of_any_colour else None).max() <= _FLAT)
 
 
 @dataclass
 class Blanks:
     """It learns from the frames that are looked at anyway, so it costs no pass over the video."""
 
+    of_any_colour: bool = True  # or else only black, white and grey
     seen: dict[float, bool] = field(default_factory=dict)
 
     def noting(self, frames: Frames) -> Frames:
         for time, frame in frames:
-            self.seen[time] = is_blank(stored := frame.picture(False))
+            self.seen[time] = is_blank(stored := frame.picture(False), self.of_any_colour)
             yield time, replace(frame, picture=lambda square, shown=stored: shown)  # type: ignore[misc]
 
     def filled(self, span: Span) -> list[Span]:

@@ -61,7 +61,8 @@ class WatchedFootage(Footage):
         )
         self._watched, self._features = cache(self._watch), cache(self._pool)
         rate = next((stream.folder_fps for stream in eyes.streams.values()), 1.0)
-        self._blanks, self._reel, are_given = Blanks(), Reel(path, rate), bool(spans)
+        self._reel, are_given = Reel(path, rate), bool(spans)
+        self._blanks = Blanks(of_any_colour=not are_given)  # whoever names an event may mean its field of colour
         first = next(iter(eyes.streams), None) if looking or not (spans or is_short(path, rate)) else None
         self.duration = self._watched(first)[1] if first else skim(path, rate, self._blanks)
         if not spans and first in eyes.moments:
