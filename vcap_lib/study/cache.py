@@ -102,9 +102,11 @@ def _plain(value: Any) -> Any:
 
 
 def texts_in(settings: Any) -> list[str]:
-    value = _plain(settings)
-    if isinstance(value, dict):
-        value = [*value, *value.values()]
-    if isinstance(value, list):
-        return [text for each in value for text in texts_in(each)]
-    return [value] if isinstance(value, str) else []
+    found: list[str] = []
+
+    def note(text: str) -> str:
+        found.append(text)
+        return text
+
+    each_text(_plain(settings), note)
+    return found
