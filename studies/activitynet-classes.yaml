@@ -19,19 +19,17 @@ banks:
   - training_events: true
 retrieval: {break_ties: true}
 
-text: {min_count: 5}
+text: {min_count: 10}
 generator:
-  {width: 256, dropout: 0.2, epochs: 5, batch_size: 32, learning_rate: 0.003, decay: 0.7, decay_every: 1,
-   context_from: 1, choose_by: CIDEr-D}
+  {width: 128, dropout: 0.1, batch_size: 32, learning_rate: 0.005, decay: 0.6, decay_every: 1, context_from: 1,
+   choose_by: cross-entropy, epochs: 30, patience: 2, min_gain: 0.02}
 s2vt: {width: 256, dropout: 0.2, epochs: 5, batch_size: 32, learning_rate: 0.003, decay: 0.7, decay_every: 1}
 discriminators: {width: 64, dropout: 0.2, epochs: 3, rounds: 1, batch_size: 32, learning_rate: 0.004, decay_every: 1}
 
 variants:
   attention-k1-interaction-sim: {extends: attention-k1-interaction, selector: hybrid-sim}
   best:
-    text: {min_count: 10}
-    generator: {width: 128, dropout: 0.1, epochs: 4, learning_rate: 0.005, decay: 0.6, context_from: 4,
-                choose_by: cross-entropy}
+    generator: {epochs: 4, context_from: 4, patience: null, min_gain: 0}
     decoding: {samples: 64}
     selectors:
       best: {weights: {agreement: 1.0, consensus: 0.1, repeat: 0.3}, temperature: 0.6}
