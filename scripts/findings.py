@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from archive import FOLDER, Archive
-from comparisons import BENCHMARK, PARAGRAPHS, QUESTIONS, Comparison
+from comparisons import BENCHMARK, PARAGRAPHS, QUESTIONS, WITH_VIDEOS, Comparison
 
 from vcap_lib.base.files import read_text, write_text
 from vcap_lib.evaluation import Estimate, difference
@@ -16,6 +16,7 @@ from vcap_lib.figures import interval_figure, save_figure
 SCORES = {"BLEU-4": ".1f", "METEOR": ".1f", "CIDEr-D": ".1f", "SBERT": ".1f", "Length": ".1f"}
 COLUMNS = {
     BENCHMARK: SCORES | {"Vocabulary": ".0f", "Seen": ".0%"},
+    WITH_VIDEOS: SCORES,
     PARAGRAPHS: SCORES | {"Div-1": ".3f", "Div-2": ".3f", "RE-4": ".3f"},
 }
 DECIMALS = {"CIDEr-D": 1, "METEOR": 2, "SBERT": 2, "RE-4": 3}
