@@ -120,8 +120,8 @@ def fit[T](
                 model.eval()
                 with torch.inference_mode():
                     row |= task.validate()
-                if settings.patience:  # processes may round differently, and all must stop together
-                    row["merit"] = processes.add(row["merit"]) / processes.count
+                # Processes may round differently, and all must keep the same epoch and stop together.
+                row["merit"] = processes.add(row["merit"]) / processes.count
             history.append(row)
             if kept_epoch(history) is row:
                 best = {name: tensor.detach().clone() for name, tensor in model.state_dict().items()}
