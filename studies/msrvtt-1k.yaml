@@ -56,7 +56,7 @@ variants:
 
   # A pretrained model, at a size for two cores.
   vlm:
-    vlm: {model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct, precision: bfloat16}
+    vlm: {model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct}
   vlm-brief: {extends: vlm, vlm: {brevity: 3}}
   vlm-retrieved:
     banks:
