@@ -16,7 +16,7 @@ from vcap_lib.figures import interval_figure, save_figure
 SCORES = {"BLEU-4": ".1f", "METEOR": ".1f", "CIDEr-D": ".1f", "SBERT": ".1f", "Length": ".1f"}
 COLUMNS = {
     BENCHMARK: SCORES | {"Vocabulary": ".0f", "Seen": ".0%"},
-    WITH_VIDEOS: SCORES,
+    WITH_VIDEOS: SCORES | {"Seen": ".0%"},
     PARAGRAPHS: SCORES | {"Div-1": ".3f", "Div-2": ".3f", "RE-4": ".3f"},
 }
 DECIMALS = {"CIDEr-D": 1, "METEOR": 2, "SBERT": 2, "RE-4": 3}
