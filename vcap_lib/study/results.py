@@ -1,14 +1,11 @@
 """A run's results as files: scores.csv, predictions, tables, the splits' ids, and the versions that were used."""
 
-import io
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 import pandas as pd
 
 from vcap_lib.base.device import describe_device
 from vcap_lib.base.files import write_json, write_text
-from vcap_lib.base.progress import say
 from vcap_lib.base.spreadsheets import write_csv
 from vcap_lib.base.versions import versions
 from vcap_lib.data.model import SPLITS
@@ -19,8 +16,6 @@ from vcap_lib.study.cache import code_version
 from vcap_lib.study.study import Row, Study
 from vcap_lib.study.tables import scored_like, tables
 from vcap_lib.study.unit import Unit
-
-_OF_A_RUN = ("predictions", "tables", "figures", "notebooks")
 
 
 def scores_frame(study: Study, rows: Sequence[Row]) -> pd.DataFrame:
@@ -36,22 +31,6 @@ def listings(study: Study, rows: Sequence[Row]) -> Iterator[str]:
         if listed := scored_like(protocol, rows):
             shown = ["variant", "seed", "split", *metrics, *added_names(listed[0].result.statistics)]
             yield scores_frame(study, listed).filter(shown).round(2).to_string(index=False)
-
-
-def set_outdated_aside(study: Study, rows: Sequence[Row]) -> None:
-    """Once an earlier run's score is gone or has changed, what that run drew and wrote moves to `outdated/`."""
-    with suppress(OSError, ValueError, KeyError):  # there is no earlier run, or its scores cannot be read
-        now = pd.read_csv(io.StringIO(scores_frame(study, rows).to_csv(index=False)))
-        before = pd.read_csv(study.out / "scores.csv")
-        shared = [column for column in ("variant", "seed", "split", "BLEU-1", "CIDEr-D", "Length") if column in now]
-        if set(before[shared].itertuples(index=False)) <= set(now[shared].itertuples(index=False)):
-            return
-    files = [file for folder in _OF_A_RUN for file in (study.out / folder).glob("[!.]*") if file.is_file()]
-    for file in files:
-        (folder := study.out / "outdated" / file.parent.name).mkdir(parents=True, exist_ok=True)
-        file.replace(folder / file.name)
-    if files:
-        say(f"earlier results no longer belong to the study, so their files move to {study.out / 'outdated'}")
 
 
 def write_circumstances(study: Study, unit: Unit) -> None:

@@ -19,7 +19,8 @@ from vcap_lib.study.inputs import few_updates, require_inputs
 from vcap_lib.study.jobs import builder
 from vcap_lib.study.needs import require_java
 from vcap_lib.study.report import write_report
-from vcap_lib.study.results import set_outdated_aside, write_circumstances, write_results
+from vcap_lib.study.results import write_circumstances, write_results
+from vcap_lib.study.run_folder import set_outdated_aside
 from vcap_lib.study.stage import Stage, WaitingForShards, following, upstream
 from vcap_lib.study.study import Row, Study
 from vcap_lib.study.sweeps import MARK
