@@ -14,7 +14,7 @@ import yaml
 
 from vcap_lib.base.files import write_json
 from vcap_lib.data.predictions import as_submission
-from vcap_lib.pages.rating import Key, write_rating_page
+from vcap_lib.report.rating import Key, write_rating_page
 from vcap_lib.study import Study
 
 OWN = """def describe(event):

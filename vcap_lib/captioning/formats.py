@@ -15,8 +15,8 @@ from vcap_lib.data.model import Video
 from vcap_lib.data.predictions import as_submission
 from vcap_lib.features.frames import frames_at, picture, timed_frames
 from vcap_lib.features.timeline import lanes
-from vcap_lib.pages.media import address, frame_rate, playable
-from vcap_lib.pages.templates import filled
+from vcap_lib.report.media import address, frame_rate, playable
+from vcap_lib.report.templates import filled
 
 FORMATS = ("text", "json", "vtt", "srt", "html")
 MAX_EMBEDDED_SECONDS = 300
@@ -85,7 +85,7 @@ def _page(videos: Mapping[Path, Video], beside: Path | None) -> str:
 
 def _source(file: Path, video: Video, folder_rate: float, beside: Path | None) -> str:
     """The address of what a browser can play. Without a folder to write to, the page itself holds a short copy."""
-    from vcap_lib.pages.playable import plays_as_it_is, write_playable
+    from vcap_lib.report.playable import plays_as_it_is, write_playable
 
     try:
         if beside:

@@ -21,13 +21,13 @@ def rate(
     if tally:
         if videos or out:
             raise InputError("--videos and --out are for making the page. To tally: vcap rate --tally ANSWERS...")
-        from vcap_lib.pages import tally as tallying
+        from vcap_lib.report import tally as tallying
 
         print(tallying.tally(files, key))
         return
     if len(files) != 2 or not videos or not out or key:
         raise InputError("use vcap rate A B --videos DIR --out DIR, or vcap rate --tally ANSWERS... [--key FILE]")
-    from vcap_lib.pages.rating import write_rating_page
+    from vcap_lib.report.rating import write_rating_page
 
     page, key = write_rating_page(files[0], files[1], videos, out, count, seed)
     print(f"Page: {page} (send raters its whole folder)\nKey: {key} (keep it from them; --tally needs it)")

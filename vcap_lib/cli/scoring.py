@@ -85,7 +85,7 @@ def compare(
     if latex:
         _write_latex(latex, comparison, first, second, protocol)
     if html:
-        from vcap_lib.pages.videos import write_comparison_page
+        from vcap_lib.report.videos import write_comparison_page
 
         sides = list(zip([*first, *second], said, results, strict=True))
         write_comparison_page(html, truth, sides[0], sides[len(first)], videos)  # each side's first seed

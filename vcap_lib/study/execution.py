@@ -12,7 +12,7 @@ import torch
 
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.progress import FOR_THE_REPORT, say
-from vcap_lib.pages.chapters import write_chapter_pages
+from vcap_lib.report.chapters import write_chapter_pages
 from vcap_lib.study.loading import packaged
 
 _MOST_AT_ONCE = 4  # each may hold 2 GB

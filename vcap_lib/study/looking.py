@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from vcap_lib.pages.videos import write_videos_page
+from vcap_lib.report.videos import write_videos_page
 from vcap_lib.study.study import Row, Study
 from vcap_lib.study.unit import Unit
 

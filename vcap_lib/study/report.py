@@ -9,7 +9,7 @@ from pathlib import Path
 from vcap_lib.base.errors import some
 from vcap_lib.base.files import write_text
 from vcap_lib.figures.tables import Table, scores_and_gains
-from vcap_lib.pages.templates import filled
+from vcap_lib.report.templates import filled
 from vcap_lib.study.cache import code_version
 from vcap_lib.study.descriptions import description
 from vcap_lib.study.looking import write_pages

@@ -19,7 +19,7 @@ from vcap_lib.base.files import read_json
 from vcap_lib.base.progress import say
 from vcap_lib.base.settings import validated
 from vcap_lib.evaluation.intervals import ENOUGH_VIDEOS, Estimate
-from vcap_lib.pages.rating import KEY_SUFFIX, Key
+from vcap_lib.report.rating import KEY_SUFFIX, Key
 
 _FOR_A, _TIE, _FOR_B = _VOTES = 0.0, 0.5, 1.0
 

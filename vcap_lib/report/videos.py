@@ -9,8 +9,8 @@ from vcap_lib.base.files import write_text
 from vcap_lib.data.model import Event, Video
 from vcap_lib.data.predictions import Predictions, with_ids_of
 from vcap_lib.evaluation.scoring import Result
-from vcap_lib.pages.media import find_files, screens
-from vcap_lib.pages.templates import filled
+from vcap_lib.report.media import find_files, screens
+from vcap_lib.report.templates import filled
 
 
 def write_videos_page(

@@ -16,7 +16,7 @@ from pygments.lexers import PythonLexer
 
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import read_json, write_text
-from vcap_lib.pages.templates import filled
+from vcap_lib.report.templates import filled
 
 type Cell = Mapping[str, Any]
 

@@ -9,8 +9,8 @@ from statsmodels.stats.inter_rater import aggregate_raters, fleiss_kappa
 from tiny import write_video
 
 from vcap_lib.data import Event
-from vcap_lib.pages.rating import plain
-from vcap_lib.pages.tally import agreement, preference
+from vcap_lib.report.rating import plain
+from vcap_lib.report.tally import agreement, preference
 
 
 @pytest.fixture

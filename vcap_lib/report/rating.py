@@ -16,8 +16,8 @@ from vcap_lib.base.progress import say
 from vcap_lib.base.settings import validated
 from vcap_lib.data.model import Event, Video
 from vcap_lib.data.predictions import read_predictions, with_ids_of
-from vcap_lib.pages.media import find_files, screens
-from vcap_lib.pages.templates import filled
+from vcap_lib.report.media import find_files, screens
+from vcap_lib.report.templates import filled
 
 KEY_SUFFIX = ".vcap-key.json"
 

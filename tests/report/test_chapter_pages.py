@@ -1,7 +1,7 @@
 import json
 import re
 
-from vcap_lib.pages.chapters import write_chapter_pages
+from vcap_lib.report.chapters import write_chapter_pages
 
 
 def write(folder, name, *cells, status="completed"):

@@ -9,7 +9,7 @@ from tiny import write_video
 from vcap_lib import InputError
 from vcap_lib.data import Event, Video
 from vcap_lib.features.frames import picture, timed_frames
-from vcap_lib.pages.media import find_files, playable, screens
+from vcap_lib.report.media import find_files, playable, screens
 
 CLIP = Video("clip", (Event(("a dog runs",)),))
 
@@ -50,7 +50,7 @@ def test_a_copy_that_fails_is_named_and_leaves_stills(tmp_path, monkeypatch, cap
         target.write(b"half")
         raise InputError("no encoder")
 
-    monkeypatch.setattr("vcap_lib.pages.playable.write_playable", fail)
+    monkeypatch.setattr("vcap_lib.report.playable.write_playable", fail)
     shown = screens([CLIP], {"clip": write_video(tmp_path / "a.avi", [0, 80, 160, 240])}, out := tmp_path / "out")
     shades = [np.mean(Image.open(out / still)) for still in shown["clip"]["stills"]]
     assert shades == pytest.approx([0, 80, 160, 240], abs=4)

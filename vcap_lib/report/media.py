@@ -74,7 +74,7 @@ def screens(
 
 def playable(file: Path, beside: Path, folder_rate: float = 1.0, own: bool = False) -> Path:
     """The file if a browser plays it, or else a copy, which is made once."""
-    from vcap_lib.pages.playable import plays_as_it_is, write_playable
+    from vcap_lib.report.playable import plays_as_it_is, write_playable
 
     def convert(scratch: Path) -> None:
         with scratch.open("wb") as target:
