@@ -7,10 +7,9 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 
 python3 "$root/scripts/make_environment.py" >&2
 python="$root/.venv/bin/python"
-"$python" -m vcap_lib.base.unused_gpu
-export VCAP_GPU_CHECKED=1
 
 if [[ ${1:-} == --test ]]; then
+    "$python" -m vcap_lib.base.device  # warns of an unused GPU, as a study does by itself
     cd "$root"
     exec "$python" -m pytest "${@:2}"
 fi

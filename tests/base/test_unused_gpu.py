@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from vcap_lib.base.unused_gpu import warn_of_unused_gpu
+from vcap_lib.base.device import warn_of_unused_gpu
 
 
 @pytest.mark.parametrize(

@@ -7,16 +7,16 @@ import tiny
 import torch
 from tiny import stories
 
-from vcap_lib.bench import extraction, inference, retrieval, training, workloads
-from vcap_lib.bench.stand_in import widen
+from vcap_lib.bench import networks, steps, workloads
+from vcap_lib.bench.workloads import widen
 
 
 @pytest.fixture
 def data(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(training, "WIDTH", 16)
+    monkeypatch.setattr(networks, "WIDTH", 16)
     monkeypatch.setattr(workloads, "THESIS_STREAMS", {"motion": 6, "objects": 5})
-    monkeypatch.setattr(inference, "_VIDEOS", 2)
+    monkeypatch.setattr(networks, "_VIDEOS", 2)
     texts = {f"v{at}": [text for text, _ in events] for at, events in enumerate(stories(40))}
     files = {
         "activitynet/train.json": json.dumps(
@@ -49,15 +49,15 @@ def test_a_widened_network_gives_the_narrow_one_s_logits(kind):
 
 
 def test_extraction_stores_what_the_backbone_alone_gives(tmp_path):
-    assert extraction.extraction(tmp_path, "untrained/test_vit", videos=1).agree
+    assert steps.extraction(tmp_path, "untrained/test_vit", videos=1).agree
 
 
 def test_seeking_finds_the_frames_that_decoding_all_does(tmp_path):
-    assert extraction.frames(tmp_path, 25, 64, 48).agree
+    assert steps.frames(tmp_path, 25, 64, 48).agree
 
 
 def test_search_says_that_its_vectors_are_generated_and_reports_its_recall(tmp_path):
-    found = retrieval.search(tmp_path, size=20_000, queries=50)
+    found = steps.search(tmp_path, size=20_000, queries=50)
     assert "generated" in found.work and found.details["recall"] > 0.8
 
 

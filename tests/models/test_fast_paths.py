@@ -10,9 +10,9 @@ from torch.testing import assert_close
 from vcap_lib.base.kernels import fast_kernels
 from vcap_lib.bench import plain
 from vcap_lib.models.discriminators import SentenceEncoder
-from vcap_lib.models.dropout import Dropout
 from vcap_lib.models.fusions import FUSIONS
 from vcap_lib.models.inputs import Sentences, gather
+from vcap_lib.models.layers import Dropout
 from vcap_lib.training.captioning import teacher_forced
 from vcap_lib.training.losses import cross_entropy
 

@@ -9,8 +9,7 @@ from pytest import approx
 from vcap_lib import InputError
 from vcap_lib.data import CaptionedImage
 from vcap_lib.retrieval.bank import Bank, write_bank_part
-from vcap_lib.retrieval.expectation import Expectation
-from vcap_lib.retrieval.regression import Regression
+from vcap_lib.retrieval.expectation import Expectation, Regression
 from vcap_lib.study import Study
 from vcap_lib.text.cider import Cider, Frequencies
 from vcap_lib.text.cider_index import CiderIndex
@@ -58,7 +57,7 @@ def test_each_bank_shifts_the_equal_share_and_an_entry_s_captions_divide_its_wei
 
 
 def test_a_bank_beyond_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("vcap_lib.retrieval.regression.MOST_ENTRIES", 1)
+    monkeypatch.setattr("vcap_lib.retrieval.expectation.MOST_ENTRIES", 1)
     with pytest.raises(InputError, match="up to 1 entries, and one has 2"):
         Expectation(bank_of(tmp_path, {"a": ("dog",), "b": ("cat",)}), CIDER)
 

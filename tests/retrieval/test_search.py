@@ -3,12 +3,12 @@ import pytest
 from pytest import approx
 
 from vcap_lib import InputError
-from vcap_lib.bench.retrieval import clustered_vectors
+from vcap_lib.bench.steps import clustered_vectors
 from vcap_lib.data import CaptionedImage
 from vcap_lib.retrieval import Index
 from vcap_lib.retrieval.bank import Bank, write_bank_part
-from vcap_lib.retrieval.nearest import find_neighbours
-from vcap_lib.retrieval.neighbours import random_neighbour, weighted_pool
+from vcap_lib.retrieval.retriever import random_neighbour, weighted_pool
+from vcap_lib.retrieval.search import find_neighbours
 
 
 def bank_of(folder, ids, vectors):

@@ -11,9 +11,9 @@ from vcap_lib.models.generator import GeneratorSettings
 from vcap_lib.models.settings import TrainingSettings
 from vcap_lib.training import loop
 from vcap_lib.training.captioning import captioning_task
+from vcap_lib.training.discriminating import Negatives
 from vcap_lib.training.loop import fit, learning_rate, make_optimizer
 from vcap_lib.training.losses import cross_entropy
-from vcap_lib.training.negatives import Negatives
 
 DATA = tiny.examples(24)
 CLOCK = SimpleNamespace(seconds=0)
@@ -33,7 +33,7 @@ def train(folder, merits=(1, 2, 3, 4), loss=cross_entropy, epochs=4, **changes):
         CLOCK.seconds += 180
         if (merit := next(merits)) is None:
             raise KeyboardInterrupt
-        return {"merit": merit}
+        return {"selection_score": merit}
 
     settings = GeneratorSettings(
         epochs=epochs, learning_rate=0.01, decay_every=2, batch_size=4, context_from=1, **changes

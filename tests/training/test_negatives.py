@@ -5,10 +5,10 @@ import pytest
 import tiny
 import torch
 
-from vcap_lib.models.discriminators import DISCRIMINATORS
+from vcap_lib.models.settings import DISCRIMINATORS
 from vcap_lib.text.vocabulary import UNKNOWN, Vocabulary
 from vcap_lib.training import discriminating
-from vcap_lib.training.negatives import TRUE, Negatives
+from vcap_lib.training.discriminating import TRUE, Negatives
 
 
 @pytest.mark.parametrize("kind", DISCRIMINATORS)

@@ -14,7 +14,7 @@ from vcap_lib.study import Study
 from vcap_lib.text.endings import dangling_share
 from vcap_lib.text.vocabulary import END, START
 from vcap_lib.training import Lesson
-from vcap_lib.training.objectives import Sampled, self_critical
+from vcap_lib.training.captioning import Sampled, self_critical
 from vcap_lib.training.rewards import Reward
 
 DATA = tiny.examples(24)

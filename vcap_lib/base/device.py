@@ -1,15 +1,13 @@
 """Where tensors live, and in which precision they are multiplied."""
 
-import ctypes
 import os
-import platform
-from functools import partial
+import shutil
+import subprocess
+from contextlib import suppress
 
 import torch
-from torch import Tensor, nn
 
-from vcap_lib.base.kernels import onednn_is_faster
-from vcap_lib.base.unused_gpu import warn_of_unused_gpu
+from vcap_lib.base.progress import say
 
 
 def best_device() -> torch.device:
@@ -32,22 +30,21 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=supported)
 
 
-def infer_through_onednn(network: nn.Module) -> None:
-    """Make a frozen network's linear layers use oneDNN, where that is faster."""
+def warn_of_unused_gpu() -> None:
+    """Once: the notebooks and workers that this process starts inherit the mark."""
+    if os.environ.get("VCAP_GPU_CHECKED") or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return
+    os.environ["VCAP_GPU_CHECKED"] = "1"
+    if not shutil.which("nvidia-smi"):
+        return
+    # A login node may have the program and no card, and a stuck driver must not hold the run up.
+    with suppress(OSError, subprocess.SubprocessError):
+        if not torch.version.cuda and subprocess.check_output(["nvidia-smi", "-L"], timeout=10).startswith(b"GPU"):
+            say(
+                "warning: this machine has a GPU, but torch was installed without CUDA, so everything runs on the CPU. "
+                "In a checkout, run `python3 scripts/make_environment.py --cuda`; elsewhere, install torch for CUDA"
+            )
 
-    def forward(layer: nn.Linear, inputs: Tensor) -> Tensor:
-        if torch.is_autocast_enabled("cpu"):
-            return nn.Linear.forward(layer, inputs)
-        return torch.ops.mkldnn._linear_pointwise(inputs, layer.weight, layer.bias, "none", [], "")
 
-    for layer in network.modules() if onednn_is_faster() else ():
-        if type(layer) is nn.Linear and layer.weight.is_cpu:
-            layer.forward = partial(forward, layer)  # type: ignore[method-assign]
-
-
-def keep_freed_memory() -> None:
-    """glibc hands every large tensor back to the system, and paging it in again takes a fifth of a training step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        for option in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(option, 2**29)
+if __name__ == "__main__":
+    warn_of_unused_gpu()

@@ -3,15 +3,16 @@
 The kernels are exchanged below autograd. So every network gains, a user's too, and none has to know of it.
 """
 
+import ctypes
 import platform
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 _LEAST_MULTIPLICATIONS = 2_000_000  # below this, the call costs more than it saves
 _exchanged: list[torch.library.Library] = []
@@ -63,3 +64,24 @@ def _addmm(bias: Tensor, left: Tensor, right: Tensor, *, beta: float = 1, alpha:
     if beta == alpha == 1 and _suits(left, right) and bias.shape == right.shape[1:] and bias.dtype == left.dtype:
         return _onednn(left, right, bias.contiguous())
     return torch.addmm(bias, left, right, beta=beta, alpha=alpha, out=left.new_empty(0))
+
+
+def infer_through_onednn(network: nn.Module) -> None:
+    """Make a frozen network's linear layers use oneDNN, where that is faster."""
+
+    def forward(layer: nn.Linear, inputs: Tensor) -> Tensor:
+        if torch.is_autocast_enabled("cpu"):
+            return nn.Linear.forward(layer, inputs)
+        return torch.ops.mkldnn._linear_pointwise(inputs, layer.weight, layer.bias, "none", [], "")
+
+    for layer in network.modules() if onednn_is_faster() else ():
+        if type(layer) is nn.Linear and layer.weight.is_cpu:
+            layer.forward = partial(forward, layer)  # type: ignore[method-assign]
+
+
+def keep_freed_memory() -> None:
+    """glibc hands every large tensor back to the system, and paging it in again takes a fifth of a training step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for option in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(option, 2**29)

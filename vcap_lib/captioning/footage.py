@@ -14,9 +14,10 @@ from vcap_lib.data.model import Video
 from vcap_lib.features.events import EventFeatures
 from vcap_lib.features.streams import StreamSettings
 from vcap_lib.models.inputs import Inputs, Words
-from vcap_lib.retrieval.auxiliary import AuxiliaryText, Orders
-from vcap_lib.retrieval.neighbours import Hits, Pool, query_vectors, weighted_pool
-from vcap_lib.retrieval.retriever import Retriever
+from vcap_lib.retrieval.auxiliary import AuxiliaryText, Orders, Pool
+from vcap_lib.retrieval.bank import query_vectors
+from vcap_lib.retrieval.retriever import Retriever, weighted_pool
+from vcap_lib.retrieval.search import Hits
 from vcap_lib.text.cider import Cider
 from vcap_lib.text.vocabulary import Vocabulary
 from vcap_lib.training.examples import Examples, Noise

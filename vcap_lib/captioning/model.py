@@ -29,7 +29,8 @@ from vcap_lib.data.model import Event, Video
 from vcap_lib.decoding.stepping import NetworkCaptioner
 from vcap_lib.decoding.turns import Captioner
 from vcap_lib.features.backbones import Backbone, load_backbone
-from vcap_lib.models.discriminators import DISCRIMINATORS, build_discriminator
+from vcap_lib.models.discriminators import build_discriminator
+from vcap_lib.models.settings import DISCRIMINATORS
 from vcap_lib.retrieval.bank import Bank
 from vcap_lib.retrieval.retriever import Retriever
 from vcap_lib.text.cider import Cider, Frequencies

@@ -21,7 +21,7 @@ from vcap_lib.decoding.turns import DecodingSettings
 from vcap_lib.features.streams import StreamSettings
 from vcap_lib.models.catalogue import NETWORKS, network_of_fusion
 from vcap_lib.models.discriminators import DiscriminatorSettings
-from vcap_lib.retrieval.neighbours import RetrievalSettings
+from vcap_lib.retrieval.retriever import RetrievalSettings
 
 FORMAT = 2
 DESCRIPTION, WEIGHTS, FREQUENCIES = "model.json", "weights.safetensors", "frequencies.h5"

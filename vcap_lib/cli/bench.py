@@ -25,21 +25,21 @@ def bench(
     """Time vcap against plain code."""
     import torch
 
-    from vcap_lib.base.device import best_device, keep_freed_memory
-    from vcap_lib.base.kernels import fast_kernels
-    from vcap_lib.bench import extraction, inference, retrieval, scoring, training
+    from vcap_lib.base.device import best_device
+    from vcap_lib.base.kernels import fast_kernels, keep_freed_memory
+    from vcap_lib.bench import networks, steps
     from vcap_lib.bench.measure import Measurement, matrix_rate
 
     benchmarks: dict[str, Callable[[Path], Measurement]] = {
-        "inference": inference.inference,
-        "train-generator": training.train_generator,
-        "train-s2vt": training.train_s2vt,
-        "sample-transformer": inference.sample_transformer,
-        "wmd": retrieval.wmd,
-        "search": retrieval.search,
-        "extract": extraction.extraction,
-        "frames": extraction.frames,
-        "score": scoring.score,
+        "inference": networks.inference,
+        "train-generator": networks.train_generator,
+        "train-s2vt": networks.train_s2vt,
+        "sample-transformer": networks.sample_transformer,
+        "wmd": steps.wmd,
+        "search": steps.search,
+        "extract": steps.extraction,
+        "frames": steps.frames,
+        "score": steps.score,
     }
     for name in names or []:
         if name not in benchmarks:

@@ -12,9 +12,9 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.plugins import look_up
 from vcap_lib.decoding.selectors import Choice, Scorer
 from vcap_lib.features.backbones import load_backbone
-from vcap_lib.models.discriminators import DISCRIMINATORS
 from vcap_lib.models.inputs import Words
-from vcap_lib.retrieval.neighbours import Pool
+from vcap_lib.models.settings import DISCRIMINATORS
+from vcap_lib.retrieval.auxiliary import Pool
 from vcap_lib.text.cider import Cider
 from vcap_lib.text.vocabulary import UNKNOWN, Vocabulary, split_words
 

@@ -59,7 +59,8 @@ def embed(texts: set[str]) -> dict[str, np.ndarray]:
 def _model() -> tuple[Any, Any]:
     import transformers
 
-    from vcap_lib.base.device import best_device, infer_through_onednn
+    from vcap_lib.base.device import best_device
+    from vcap_lib.base.kernels import infer_through_onednn
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()

@@ -9,9 +9,10 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from vcap_lib.base.device import best_device, infer_through_onednn, mixed_precision
+from vcap_lib.base.device import best_device, mixed_precision
 from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.base.int8 import infer_in_int8
+from vcap_lib.base.kernels import infer_through_onednn
 from vcap_lib.base.progress import progress
 from vcap_lib.features.streams import Precision
 

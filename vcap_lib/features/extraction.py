@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from vcap_lib.base.device import keep_freed_memory
 from vcap_lib.base.errors import InputError
+from vcap_lib.base.kernels import keep_freed_memory
 from vcap_lib.features.backbones import Backbone
 from vcap_lib.features.frames import (
     Frames,

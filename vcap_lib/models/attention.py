@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from vcap_lib.models.dropout import Dropout
 from vcap_lib.models.inputs import State, Stream
+from vcap_lib.models.layers import StreamProjection
 
 
 class Attention(nn.Module):
@@ -23,24 +23,6 @@ class Attention(nn.Module):
         scores = (keys + self.query(query)[:, None]).tanh_() @ self.score.weight[0]  # Eq. 11: (rows, slots)
         weights = torch.where(mask, scores, -torch.inf).softmax(-1)  # Eq. 12
         return (weights[..., None] * values).sum(1), weights  # Eq. 13: (rows, width)
-
-
-class StreamProjection(nn.Module):
-    """Centre and scale the named stream by the training events' moments, then project it to the model's width."""
-
-    mean: Tensor
-    scale: Tensor
-
-    def __init__(self, stream: str, stream_width: int, width: int, dropout: float) -> None:
-        super().__init__()
-        self.stream = stream
-        self.register_buffer("mean", torch.zeros(stream_width))
-        self.register_buffer("scale", torch.ones(()))
-        self.dropout = Dropout(dropout)
-        self.linear = nn.Linear(stream_width, width)
-
-    def forward(self, steps: Tensor) -> Tensor:
-        return self.dropout(self.linear((steps - self.mean) / self.scale))
 
 
 class VisualStreams(nn.Module):

@@ -10,7 +10,7 @@ from vcap_lib.base.plugins import look_up
 from vcap_lib.models.attention import VisualStreams
 from vcap_lib.models.fusions import FUSIONS
 from vcap_lib.models.inputs import Inputs, State, gather, phrase_vectors
-from vcap_lib.models.lstm import lstm_update
+from vcap_lib.models.layers import lstm_update
 from vcap_lib.models.network import Network
 from vcap_lib.models.settings import NetworkSettings
 from vcap_lib.text.vocabulary import PAD

@@ -1,15 +1,15 @@
 """A captioner that writes word by word. Training and the searches are written once against this."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import ClassVar
 
+import torch
 from torch import Tensor, nn
 
-from vcap_lib.models.dropout import Dropout
-from vcap_lib.models.inputs import Inputs, Sentences, State
+from vcap_lib.models.inputs import Inputs, Sentences, State, gather
+from vcap_lib.models.layers import Dropout
 from vcap_lib.models.settings import NetworkSettings
-from vcap_lib.models.unrolling import unroll
 
 
 class Network(nn.Module, ABC):
@@ -45,3 +45,51 @@ class Network(nn.Module, ABC):
         """
         words = self.dropout(self.embedding(sentences.shifted[sentences.mask]))
         return self.dropout(unroll(self.start, self, self.encode(inputs), words, sentences.mask, previous))
+
+
+def unroll(
+    start: Callable[[State, Tensor | None], State],
+    advance: Callable[[Tensor, State], State],
+    memory: State,
+    words: Tensor,
+    mask: Tensor,
+    previous: Tensor | None,
+) -> Tensor:
+    """`words` and the result have a row for each true place of `mask` (sentences, longest)."""
+    rounds = [_by_step(mask, rows) for rows in _rounds(previous, mask)]
+    order = torch.cat([tokens for _, tokens, _ in rounds])
+    steps = iter(words.index_select(0, order).split([count for _, _, counts in rounds for count in counts]))
+    outputs: list[Tensor] = []
+    last = None  # each sentence's hidden state at its own end
+    for rows, _, counts in rounds:
+        state = start(gather(memory, rows), None if last is None or previous is None else last[previous[rows]])
+        finished = []
+        for count, staying in zip(counts, [*counts[1:], 0], strict=True):
+            state = advance(next(steps), state)
+            outputs.append(state["hidden"])
+            if staying < count:
+                finished.append(state["hidden"][staying:])
+                state = gather(state, slice(staying))
+        ends = torch.cat(finished[::-1])
+        last = ends.new_zeros(len(mask), ends.shape[1]).index_copy(0, rows, ends)
+    return torch.cat(outputs).index_select(0, order.argsort())
+
+
+def _rounds(previous: Tensor | None, mask: Tensor) -> list[Tensor]:
+    """The rows of all first sentences, then of all second ones, and so on."""
+    if previous is None:
+        return [torch.arange(len(mask), device=mask.device)]
+    rounds = [(previous < 0).nonzero()[:, 0]]
+    while len(following := torch.isin(previous, rounds[-1]).nonzero()[:, 0]):
+        rounds.append(following)
+    return rounds
+
+
+def _by_step(mask: Tensor, rows: Tensor) -> tuple[Tensor, Tensor, list[int]]:
+    """Order these rows' tokens step by step, the longest sentence first, so that finished rows fall off the end.
+
+    Returns the sorted rows, the tokens' numbers, and how many rows each step has.
+    """
+    rows = rows[mask[rows].sum(1).argsort(descending=True, stable=True)]
+    numbers, alive = mask.flatten().cumsum(0).view_as(mask) - 1, mask[rows].T
+    return rows, numbers[rows].T[alive], [count for count in alive.sum(1).tolist() if count]

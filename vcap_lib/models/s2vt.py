@@ -11,9 +11,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from vcap_lib.base.errors import unknown
-from vcap_lib.models.attention import StreamProjection
 from vcap_lib.models.inputs import Inputs, State, gather
-from vcap_lib.models.lstm import lstm_update
+from vcap_lib.models.layers import StreamProjection, lstm_update
 from vcap_lib.models.network import Network
 from vcap_lib.models.settings import NetworkSettings
 from vcap_lib.text.vocabulary import PAD

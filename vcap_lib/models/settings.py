@@ -41,3 +41,6 @@ class NetworkSettings(TrainingSettings):
     def reads_context(self, epoch: int) -> bool:
         """Whether it is given the previous sentences in this epoch of training, counted from 0."""
         return True
+
+
+DISCRIMINATORS = ("visual", "language", "pairwise", "similarity")

@@ -10,9 +10,8 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from vcap_lib.models.attention import StreamProjection
-from vcap_lib.models.dropout import Dropout
 from vcap_lib.models.inputs import EARLIER_TOKENS, EMPTY, Inputs, Sentences, State, phrase_vectors
+from vcap_lib.models.layers import Dropout, StreamProjection
 from vcap_lib.models.network import Network
 from vcap_lib.models.settings import NetworkSettings
 from vcap_lib.text.vocabulary import PAD

@@ -69,3 +69,7 @@ class AuxiliaryText:
 
     def in_known_words(self, text: str) -> str:
         return " ".join(self.stand_ins.get(word, word) for word in split_words(text))
+
+
+type Pool = dict[str, float]
+"""An event's retrieved captions, with weights that add up to 1."""

@@ -15,6 +15,7 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import replacing
 from vcap_lib.base.settings import Settings
 from vcap_lib.data.model import CaptionedImage
+from vcap_lib.features.events import EventFeatures
 
 _SCHEMA = pa.schema(
     {"id": pa.string(), "captions": pa.list_(pa.string()), "file": pa.string(), "member": pa.string()},
@@ -101,3 +102,8 @@ class Bank:
             total = sum(mapped(part, "vectors").sum(0, float) for part in parts)
             mean = total / sum(len(mapped(part, "vectors")) for part in parts)
             yield from (unit_length(mapped(part, "vectors") - mean) for part in parts)
+
+
+def query_vectors(features: EventFeatures, query: str, centre: bool = False) -> np.ndarray:
+    vectors = features.middles if query == "middle" else features.means()
+    return vectors - features.mean if centre else vectors

@@ -22,7 +22,7 @@ from vcap_lib.base.plugins import REFERENCE, code_of
 from vcap_lib.base.progress import say
 from vcap_lib.base.settings import each_text
 from vcap_lib.study.notes import Notes
-from vcap_lib.training.processes import Processes
+from vcap_lib.training.loop import Processes
 
 MANIFEST = "manifest.json"
 

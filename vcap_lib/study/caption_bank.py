@@ -13,8 +13,7 @@ from vcap_lib.captioning.watched import Eyes, WatchedFootage
 from vcap_lib.data.dataset import DataSettings
 from vcap_lib.features.streams import StreamSettings
 from vcap_lib.retrieval.bank import Bank, BankSettings
-from vcap_lib.retrieval.neighbours import RetrievalSettings
-from vcap_lib.retrieval.retriever import Retriever
+from vcap_lib.retrieval.retriever import RetrievalSettings, Retriever
 from vcap_lib.study.cache import Cache, default_root
 from vcap_lib.study.stages.banks import FileBankStage
 from vcap_lib.study.stages.sources import Sources

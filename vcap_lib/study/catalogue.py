@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from vcap_lib.models.discriminators import DISCRIMINATORS
+from vcap_lib.models.settings import DISCRIMINATORS
 
 _HYBRID = {"visual": 0.8, "language": 0.2, "pairwise": 1.0}
 

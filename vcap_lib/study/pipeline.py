@@ -11,7 +11,7 @@ from vcap_lib.captioning.blueprint import CAPTIONERS, Blueprint
 from vcap_lib.captioning.footage import Reading
 from vcap_lib.decoding.scorers import SCORERS
 from vcap_lib.decoding.selectors import SelectorSettings
-from vcap_lib.models.discriminators import DISCRIMINATORS
+from vcap_lib.models.settings import DISCRIMINATORS
 from vcap_lib.retrieval.bank import BankSettings
 from vcap_lib.study.settings import StudySettings
 from vcap_lib.study.stage import Stage
@@ -29,7 +29,7 @@ from vcap_lib.study.stages.sources import Sources
 from vcap_lib.study.stages.supervision import SupervisionStage
 from vcap_lib.study.stages.text import ClusterStage, FrequencyStage, VocabularyStage, WordVectors
 from vcap_lib.study.stages.vlm import VlmStage
-from vcap_lib.training.objectives import ObjectiveSettings
+from vcap_lib.training.captioning import ObjectiveSettings
 
 REPORTED_SPLITS = ("val", "test")
 

@@ -26,7 +26,7 @@ from vcap_lib.study.study import Row, Study
 from vcap_lib.study.sweeps import MARK
 from vcap_lib.study.unit import Unit
 from vcap_lib.text.vectors import english, load_vectors
-from vcap_lib.training.processes import Processes, launched_by_torchrun
+from vcap_lib.training.loop import Processes, launched_by_torchrun
 
 
 class Run:

@@ -17,9 +17,9 @@ from vcap_lib.models.generator import GeneratorSettings
 from vcap_lib.models.s2vt import S2vtSettings
 from vcap_lib.models.transformer import TransformerSettings
 from vcap_lib.retrieval.bank import BankSettings
-from vcap_lib.retrieval.neighbours import RetrievalSettings
+from vcap_lib.retrieval.retriever import RetrievalSettings
+from vcap_lib.training.captioning import ObjectiveSettings
 from vcap_lib.training.losses import LossSettings
-from vcap_lib.training.objectives import ObjectiveSettings
 
 
 class TextSettings(Settings):

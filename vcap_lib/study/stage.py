@@ -21,7 +21,7 @@ from vcap_lib.base.progress import progress, say
 from vcap_lib.study.cache import MANIFEST, Cache, code_version, digest, read_manifest, texts_in
 from vcap_lib.study.integrity import damaged_files, description, opens, remove_part
 from vcap_lib.study.staleness import EARLIER_RELEASE, UNRECORDED, Code, changed_files, oldest, running_code
-from vcap_lib.training.processes import Processes
+from vcap_lib.training.loop import Processes
 
 _BEGUN_BY = ".code.json"
 

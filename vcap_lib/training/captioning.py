@@ -1,21 +1,25 @@
-"""Training a captioner under any loss or objective."""
+"""Training a captioner: by a loss under teacher forcing, or by the reward of its own samples."""
 
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import torch
+from pydantic import Field
 from torch import Tensor
 
+from vcap_lib.base.settings import Settings
+from vcap_lib.decoding.sampling import sample
+from vcap_lib.models.inputs import Inputs, Sentences, Words, gather
 from vcap_lib.models.network import Network
 from vcap_lib.models.settings import NetworkSettings
-from vcap_lib.text.vocabulary import END
+from vcap_lib.text.vocabulary import END, PAD, START, UNKNOWN
 from vcap_lib.training.examples import Batch, Examples
 from vcap_lib.training.loop import Sums, Task
 from vcap_lib.training.losses import ClusterLoss, Loss, Tokens, cross_entropy
-from vcap_lib.training.objectives import Lesson, Objective
-from vcap_lib.training.rewards import Reward
 
-type Tellings = list[list[tuple[int, int]]]
+type Paragraphs = list[list[tuple[int, int]]]
 """One video's paragraphs, as `Examples.paragraphs` gives them."""
 
 _VALIDATION_SENTENCES_AN_EVENT = 20
@@ -34,7 +38,13 @@ def teacher_forced(model: Network, batch: Batch, loss: Loss) -> Sums:
 
 
 def under_objective(
-    objective: Objective, model: Network, loss: Loss, reward: Reward, samples: int, max_words: int, batch: Batch
+    objective: "Objective",
+    model: Network,
+    loss: Loss,
+    reward: "RewardFunction",
+    samples: int,
+    max_words: int,
+    batch: Batch,
 ) -> Sums:
     def true_loss() -> Tensor:
         sums = teacher_forced(model, batch, loss)
@@ -48,8 +58,10 @@ def under_objective(
 def validation_cross_entropy(model: Network, examples: Examples) -> float:
     total, count = 0.0, 0
     for videos in examples.video_batches("val", _VALIDATION_VIDEOS_AT_ONCE, random.Random(0)):
-        tellings = [examples.paragraphs(events, _VALIDATION_SENTENCES_AN_EVENT, random.Random(0)) for events in videos]
-        sums = teacher_forced(model, examples.batch([each for video in tellings for each in video]), cross_entropy)
+        paragraphs = [
+            examples.paragraphs(events, _VALIDATION_SENTENCES_AN_EVENT, random.Random(0)) for events in videos
+        ]
+        sums = teacher_forced(model, examples.batch([each for video in told for each in video]), cross_entropy)
         total, count = total + sums.loss.item(), count + sums.count
     return total / count
 
@@ -72,15 +84,117 @@ def captioning_task(
     settings: NetworkSettings,
     validate: Callable[[], Mapping[str, float]],
     objective: Callable[[Batch], Sums] | None = None,
-) -> Task[Tellings]:
+) -> Task[Paragraphs]:
     """An epoch visits each training video once. `objective` takes the place of teacher forcing under `loss`."""
 
-    def batches(epoch: int, chance: random.Random) -> Iterator[list[Tellings]]:
+    def batches(epoch: int, chance: random.Random) -> Iterator[list[Paragraphs]]:
         for videos in examples.video_batches("train", settings.batch_size, chance):
             yield [examples.paragraphs(events, settings.captions_per_event, chance) for events in videos]
 
-    def sums(videos: Sequence[Tellings], epoch: int) -> Sums:
+    def sums(videos: Sequence[Paragraphs], epoch: int) -> Sums:
         batch = examples.batch([paragraph for video in videos for paragraph in video], settings.reads_context(epoch))
         return objective(batch) if objective else teacher_forced(model, batch, loss)
 
     return Task(batches, sums, validate)
+
+
+class ObjectiveSettings(Settings):
+    name: str = "teacher-forcing"
+    samples: int = Field(default=5, ge=2, le=1000)
+    reward: dict[str, float] = Field(default={"CIDEr-D": 1.0}, min_length=1)
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """A sentence that the network drew for an event, after the video's true `earlier` one."""
+
+    words: Words
+    event: int
+    earlier: Words
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One batch, as an objective sees it."""
+
+    network: Network
+    _batch: Batch
+    _true_loss: Callable[[], Tensor]
+    _reward: Callable[[Sequence[Sampled]], Tensor]
+    _samples: int
+    _max_words: int
+    logs: dict[str, float] = field(default_factory=dict)  # figures for the history
+
+    def teacher_forced(self) -> Tensor:
+        """The study's `loss` on the true sentences, as a mean over tokens."""
+        return self._true_loss()
+
+    def sample(self) -> tuple[Tensor, Tensor]:
+        """Draw sentences. Returns their log-probabilities, the end token's included, and rewards: (events, samples)."""
+        batch, drawn = self._batch, self._draw()
+        true = [tuple(words[: words.index(END)]) for words in batch.sentences.words.tolist()]
+        before = [-1] * len(true) if batch.previous is None else batch.previous.tolist()
+        distinct = list(dict.fromkeys(drawn))
+        rewards = self._reward(
+            [
+                Sampled(words, batch.events[row], true[before[row]] if before[row] >= 0 else ())
+                for row, words in distinct
+            ]
+        )
+        number = {pair: at for at, pair in enumerate(distinct)}
+        picks = batch.inputs.event.new_tensor([number[pair] for pair in drawn])
+        log_probabilities = self._log_probabilities(distinct, true, before).index_select(0, picks)
+        rewards = rewards.to(picks.device)[picks].view(len(true), -1)
+        self.logs["reward"] = rewards.mean().item()
+        return log_probabilities.view_as(rewards), rewards
+
+    @torch.no_grad()
+    def _draw(self) -> list[tuple[int, Words]]:
+        """Each row with each of its samples, in the order of the rows."""
+        network, batch, drawn = self.network.eval(), self._batch, []
+        memory, rows = network.encode(batch.inputs), torch.arange(len(batch.events), device=batch.inputs.event.device)
+        groups: list[tuple[Tensor, Tensor | None]] = [(rows, None)]
+        if batch.previous is not None and (follows := batch.previous >= 0).any():
+            ends = network.read(batch.inputs, batch.sentences, batch.previous)[
+                batch.sentences.mask.sum(1).cumsum(0) - 1
+            ]
+            groups = [(rows[~follows], None), (rows[follows], ends[batch.previous[follows]])]
+        for group, context in groups:
+            draws = torch.rand(len(group), self._samples, self._max_words + 1, device=rows.device)
+            found = sample(network, network.start(gather(memory, group), context), draws, 1.0)
+            for row, words, count in zip(group[found.event].tolist(), found.words, found.count.tolist(), strict=True):
+                drawn += [(row, words)] * count
+        network.train()
+        return sorted(drawn)
+
+    def _log_probabilities(self, drawn: list[tuple[int, Words]], true: list[Words], before: list[int]) -> Tensor:
+        """The true sentences that others follow are read too, for their context."""
+        inputs, context = self._batch.inputs, sorted(set(before) - {-1})
+        rows, place = [*context, *(row for row, _ in drawn)], {row: at for at, row in enumerate(context)}
+        sentences = Sentences.of([*(true[row] for row in context), *(words for _, words in drawn)], inputs.event.device)
+        previous = inputs.event.new_tensor([place.get(before[row], -1) for row in rows]) if context else None
+        logits = self.network.output(self.network.read(_rows_of(inputs, rows), sentences, previous))
+        logits = logits.index_fill(1, inputs.event.new_tensor([PAD, START, UNKNOWN]), -torch.inf)  # as in sampling
+        # A true sentence may hold the unknown word, whose loss is not used but must stay finite.
+        targets = sentences.words[sentences.mask]
+        tokens = Tokens(logits, targets.where(targets != UNKNOWN, END), sentences.mask.nonzero()[:, 0])
+        return -tokens.by_caption(tokens.cross_entropy)[len(context) :]
+
+
+def _rows_of(inputs: Inputs, rows: list[int]) -> Inputs:
+    names = ("event", "phrase_words", "phrase_kinds", "earlier")
+    return replace(inputs, **{name: getattr(inputs, name)[rows] for name in names})
+
+
+type RewardFunction = Callable[[Sequence[Sampled]], Tensor]
+type Objective = Callable[[Lesson], Tensor]
+
+
+def self_critical(lesson: Lesson) -> Tensor:
+    """REINFORCE, with the mean reward of an event's samples as their baseline (Rennie et al., 2017; Luo, 2020)."""
+    log_probabilities, rewards = lesson.sample()  # each (events, samples)
+    advantages = rewards - rewards.mean(1, keepdim=True)
+    return -(advantages * log_probabilities).mean()
+
+
+OBJECTIVES: dict[str, Objective | None] = {"teacher-forcing": None, "self-critical": self_critical}

@@ -2,27 +2,70 @@
 
 import json
 import math
+import os
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from vcap_lib.base.device import keep_freed_memory, mixed_precision
+from vcap_lib.base.device import mixed_precision
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import replacing
-from vcap_lib.base.kernels import fast_kernels
+from vcap_lib.base.kernels import fast_kernels, keep_freed_memory
 from vcap_lib.base.progress import say
 from vcap_lib.base.weights import save_weights
 from vcap_lib.models.settings import TrainingSettings
 from vcap_lib.training.monitor import Monitor
-from vcap_lib.training.processes import Processes
+
+
+def launched_by_torchrun() -> bool:
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1
+
+
+class Processes:
+    """One process, unless made by `from_torchrun`. Each takes its share of every batch, so the batch size stays."""
+
+    def __init__(self, accelerator: Any = None) -> None:
+        self._accelerator = accelerator
+        self.rank: int = accelerator.process_index if accelerator else 0
+        self.count: int = accelerator.num_processes if accelerator else 1
+
+    @classmethod
+    def from_torchrun(cls) -> "Processes":
+        from accelerate import Accelerator, DistributedDataParallelKwargs
+
+        # The context's weights rest in a batch of first sentences.
+        sharing = DistributedDataParallelKwargs(find_unused_parameters=True)
+        return cls(Accelerator(cpu=not torch.cuda.is_available(), kwargs_handlers=[sharing]))
+
+    def prepare(self, module: nn.Module) -> nn.Module:
+        """From now on, `backward` leaves it with the mean of all processes' gradients."""
+        return self._accelerator.prepare(module) if self.count > 1 else module
+
+    def add(self, value: float) -> float:
+        """The sum over all processes. It returns once all have called it."""
+        if self.count == 1:
+            return value
+        own = torch.tensor(value, dtype=torch.float64, device=self._accelerator.device)
+        return float(self._accelerator.reduce(own, "sum"))
+
+    def leave(self) -> bool:
+        """End the group once all have arrived. True for the one process that goes on alone."""
+        if self.count > 1:
+            self.add(0)
+            self._accelerator.end_training()
+            self._accelerator, self.count = None, 1
+            del os.environ["WORLD_SIZE"]  # so that its children do not look for the group
+        return self.rank == 0
+
 
 CHECKPOINT_SECONDS = 300
 
@@ -40,7 +83,7 @@ class Sums:
 
 @dataclass(frozen=True)
 class Task[T]:
-    """`validate` returns figures to record, among them "merit": the epoch with the highest is kept."""
+    """`validate` returns figures to record, among them "selection_score": the epoch with the highest is kept."""
 
     batches: Callable[[int, random.Random], Iterable[Sequence[T]]]
     objective: Callable[[Sequence[T], int], Sums]
@@ -121,7 +164,7 @@ def fit[T](
                 with torch.inference_mode():
                     row |= task.validate()
                 # Processes may round differently, and all must keep the same epoch and stop together.
-                row["merit"] = processes.add(row["merit"]) / processes.count
+                row["selection_score"] = processes.add(row["selection_score"]) / processes.count
             history.append(row)
             if kept_epoch(history) is row:
                 best = {name: tensor.detach().clone() for name, tensor in model.state_dict().items()}
@@ -140,7 +183,7 @@ def is_over(history: History, settings: TrainingSettings) -> bool:
     """After the last epoch, or once the last `patience` validations have together gained no more than `min_gain`."""
     if len(history) >= settings.epochs:
         return True
-    merits = [row["merit"] for row in _validated(history)]
+    merits = [row["selection_score"] for row in _validated(history)]
     if not settings.patience or len(merits) <= settings.patience:
         return False
     return max(merits[-settings.patience :]) - max(merits[: -settings.patience]) <= settings.min_gain
@@ -148,11 +191,11 @@ def is_over(history: History, settings: TrainingSettings) -> bool:
 
 def kept_epoch(history: History) -> dict[str, float] | None:
     """The first of those with the highest merit."""
-    return max(_validated(history), key=lambda row: row["merit"], default=None)
+    return max(_validated(history), key=lambda row: row["selection_score"], default=None)
 
 
 def _validated(history: History) -> History:
-    return [row for row in history if math.isfinite(row.get("merit", math.nan))]
+    return [row for row in history if math.isfinite(row.get("selection_score", math.nan))]
 
 
 def _train_epoch[T](

@@ -48,9 +48,9 @@ class Monitor:
             self._losses.clear()
 
     def epoch(self, row: Mapping[str, float]) -> None:
-        figures = {name: value for name, value in row.items() if name not in ("epoch", "merit")}
+        figures = {name: value for name, value in row.items() if name not in ("epoch", "selection_score")}
         self._log("by epoch", figures, int(row["epoch"]))
-        if self._speaks and "merit" in row:
+        if self._speaks and "selection_score" in row:
             line = ", ".join(f"{name} {value:.3f}" for name, value in figures.items() if ":" not in name)
             say(f"  epoch {row['epoch']}/{self._epochs}: {line}")
 

@@ -44,6 +44,6 @@ def proposing_task(
 
     def validate() -> dict[str, float]:
         loss = sum(objective(batch).loss.item() for batch in batched(val, 64)) / len(val)
-        return {"validation loss": loss, "merit": -loss}
+        return {"validation loss": loss, "selection_score": -loss}
 
     return Task(batches, objective, validate)

@@ -19,13 +19,12 @@ from vcap_lib.evaluation.added import scores_of_rows
 from vcap_lib.evaluation.metric import Metric
 from vcap_lib.evaluation.metrics import Bleu, Meteor, Rouge
 from vcap_lib.evaluation.sbert import Sbert
-from vcap_lib.models.discriminators import DISCRIMINATORS
+from vcap_lib.models.settings import DISCRIMINATORS
 from vcap_lib.text.cider import Cider, Frequencies
 from vcap_lib.text.vocabulary import split_words
-from vcap_lib.training.discriminating import judge
+from vcap_lib.training.captioning import Sampled
+from vcap_lib.training.discriminating import Trial, judge
 from vcap_lib.training.examples import Examples
-from vcap_lib.training.negatives import Trial
-from vcap_lib.training.objectives import Sampled
 
 # Without a word for the end, n-gram metrics pay for stopping in mid-phrase, at "with a".
 _END = " endofsentence"

@@ -38,6 +38,6 @@ def tuning_task(
     def validate() -> dict[str, float]:
         chance = random.Random(0)
         sums = objective(example(event, chance) for event in progress(validation, "validating"))
-        return {"validation cross-entropy": (loss := sums.loss.item() / sums.count), "merit": -loss}
+        return {"validation cross-entropy": (loss := sums.loss.item() / sums.count), "selection_score": -loss}
 
     return Task(batches, objective, validate)

@@ -20,8 +20,7 @@ from vcap_lib.features.backbones import load_backbone
 from vcap_lib.features.imported import import_features
 from vcap_lib.features.pictures import open_picture, read_bytes
 from vcap_lib.features.streams import StreamSettings
-from vcap_lib.retrieval.bank import Bank, BankSettings, write_bank_part
-from vcap_lib.retrieval.neighbours import query_vectors
+from vcap_lib.retrieval.bank import Bank, BankSettings, query_vectors, write_bank_part
 from vcap_lib.study.stage import PartedStage, Stage
 from vcap_lib.study.stages.features import Events
 from vcap_lib.study.stages.sources import Sources

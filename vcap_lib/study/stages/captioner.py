@@ -109,11 +109,11 @@ class NetworkStage(TrainedStage):
         material, metric = self.material, self.blueprint.settings.choose_by
         loss = validation_cross_entropy(model, material.examples)
         if metric == "cross-entropy":
-            return {"validation cross-entropy": loss, "merit": -loss}
+            return {"validation cross-entropy": loss, "selection_score": -loss}
         predictions = Narrator(NetworkCaptioner(model)).describe(material, material.split("val"))
         references = [video for video in material.videos if video.split == "val"]
-        merit = score(predictions, references, self.protocol, meteor=metric == "METEOR").scores[metric]
-        figures = {"validation cross-entropy": loss, f"validation {metric}": merit, "merit": merit}
+        value = score(predictions, references, self.protocol, meteor=metric == "METEOR").scores[metric]
+        figures = {"validation cross-entropy": loss, f"validation {metric}": value, "selection_score": value}
         sentences = (event.sentences[0] for events in predictions.values() for event in events)
         return figures | ({"dangling share": dangling_share(sentences)} if self.continuation else {})
 

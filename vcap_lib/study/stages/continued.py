@@ -10,11 +10,10 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.plugins import look_up
 from vcap_lib.models.network import Network
 from vcap_lib.study.stages.trained import TrainedStage
-from vcap_lib.training.captioning import under_objective
+from vcap_lib.training.captioning import OBJECTIVES, ObjectiveSettings, under_objective
 from vcap_lib.training.examples import Batch, Examples
 from vcap_lib.training.loop import Sums
 from vcap_lib.training.losses import Loss
-from vcap_lib.training.objectives import OBJECTIVES, ObjectiveSettings
 from vcap_lib.training.rewards import Reward, find_reward
 
 

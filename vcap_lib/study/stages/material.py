@@ -14,8 +14,8 @@ from vcap_lib.data.model import Video
 from vcap_lib.features.events import EventFeatures
 from vcap_lib.features.frames import pictures_of_event, timed_frames
 from vcap_lib.retrieval.auxiliary import AuxiliaryText
-from vcap_lib.retrieval.neighbours import Hits
 from vcap_lib.retrieval.retriever import Retriever
+from vcap_lib.retrieval.search import Hits
 from vcap_lib.study.stage import Stage
 from vcap_lib.study.stages.features import Events, EventStage
 from vcap_lib.study.stages.retrieval import NeighbourStage, PhraseStage

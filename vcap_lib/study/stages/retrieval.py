@@ -11,14 +11,8 @@ import pyarrow.parquet as pq
 from vcap_lib.base.progress import progress
 from vcap_lib.retrieval.auxiliary import CAPTIONS_KEPT, AuxiliaryText, Orders, read_orders, write_orders
 from vcap_lib.retrieval.bank import Bank
-from vcap_lib.retrieval.neighbours import (
-    Hits,
-    RetrievalSettings,
-    captions_of,
-    order_by_truth,
-    random_neighbour,
-)
-from vcap_lib.retrieval.retriever import Retriever
+from vcap_lib.retrieval.retriever import RetrievalSettings, Retriever, captions_of, order_by_truth, random_neighbour
+from vcap_lib.retrieval.search import Hits
 from vcap_lib.study.stage import Stage
 from vcap_lib.study.stages.banks import refuse_held_out_captions
 from vcap_lib.study.stages.features import Events

@@ -11,12 +11,11 @@ from vcap_lib.base.device import best_device
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import read_json, write_json
 from vcap_lib.base.weights import save_weights
-from vcap_lib.models.attention import StreamProjection
+from vcap_lib.models.layers import StreamProjection
 from vcap_lib.models.settings import TrainingSettings
 from vcap_lib.study.stage import Stage
 from vcap_lib.study.stages.material import Material
-from vcap_lib.training.loop import History, Task, fit, kept_epoch
-from vcap_lib.training.processes import Processes
+from vcap_lib.training.loop import History, Processes, Task, fit, kept_epoch
 
 MAX_PARAMETERS = 10**9  # training holds six copies, which is 24 GB
 
