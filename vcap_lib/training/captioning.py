@@ -56,13 +56,15 @@ def under_objective(
 
 
 def validation_cross_entropy(model: Network, examples: Examples) -> float:
+    """The mean over the tokens of the validation sentences."""
     total, count = 0.0, 0
     for videos in examples.video_batches("val", _VALIDATION_VIDEOS_AT_ONCE, random.Random(0)):
-        paragraphs = [
-            examples.paragraphs(events, _VALIDATION_SENTENCES_AN_EVENT, random.Random(0)) for events in videos
-        ]
-        sums = teacher_forced(model, examples.batch([each for video in told for each in video]), cross_entropy)
-        total, count = total + sums.loss.item(), count + sums.count
+        paragraphs: Paragraphs = []
+        for events in videos:
+            paragraphs += examples.paragraphs(events, _VALIDATION_SENTENCES_AN_EVENT, random.Random(0))
+        sums = teacher_forced(model, examples.batch(paragraphs), cross_entropy)
+        total += sums.loss.item()
+        count += sums.count
     return total / count
 
 
