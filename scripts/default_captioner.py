@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from vcap_lib.base.files import write_json
+from vcap_lib.base.hub import SMOL_500M
 from vcap_lib.base.progress import progress
 from vcap_lib.captioning import Model
-from vcap_lib.captioning.vlm.settings import SMOL_500M
 from vcap_lib.data.predictions import as_submission, read_predictions
 from vcap_lib.evaluation import read_references, score
 

@@ -11,8 +11,8 @@ from PIL import Image
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 from vcap_lib.base.progress import progress, say
-from vcap_lib.captioning.vlm.settings import VlmSettings
 from vcap_lib.data import demo
+from vcap_lib.models.vlm import VlmSettings
 from vcap_lib.study.teaching import POCKET_MODEL
 
 SEED = 2024  # not the demo's, so it sees none of those pictures

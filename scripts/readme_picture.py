@@ -9,9 +9,9 @@ from matplotlib.figure import SubFigure
 
 from vcap_lib.base.files import write_json
 from vcap_lib.captioning import Model
-from vcap_lib.captioning.reel import Reel
 from vcap_lib.data.predictions import as_submission, read_predictions
 from vcap_lib.evaluation import estimate
+from vcap_lib.features.frames import FrameReader
 from vcap_lib.figures.style import COLOURS, GREY, new_figure, wrapped
 
 CAPTIONS = FOLDER / "captions" / "tears-of-steel.json"
@@ -28,7 +28,7 @@ _COLUMNS = 3
 def draw_film(panel: SubFigure, film: Path) -> None:
     if not CAPTIONS.exists():
         write_json(CAPTIONS, as_submission({film.stem: list(Model().caption(film).events)}))
-    (events,), reel = read_predictions(CAPTIONS).values(), Reel(film, 1.0)
+    (events,), reel = read_predictions(CAPTIONS).values(), FrameReader(film, 1.0)
     grid = panel.subplots(-(-len(events) // _COLUMNS), _COLUMNS).flatten()
     for axes in grid:
         axes.set_axis_off()

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from vcap_lib.captioning import Timeline
 from vcap_lib.captioning.proposers import Commonest, Course, Learnt, within
+from vcap_lib.features.events import lanes
 from vcap_lib.features.streams import Rows
-from vcap_lib.features.timeline import lanes
 from vcap_lib.models.spans import overlaps, pick_spans, span_grid
 from vcap_lib.training.loop import fit
 from vcap_lib.training.proposing import span_chances

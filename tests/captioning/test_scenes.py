@@ -13,8 +13,7 @@ from vcap_lib.captioning.cuts import Cuts
 from vcap_lib.captioning.events import joined
 from vcap_lib.captioning.scenes import SHORTEST_SCENE, _first_rows, find_scenes
 from vcap_lib.data import Event
-from vcap_lib.features.frames import timed_frames
-from vcap_lib.features.pictures import Frame
+from vcap_lib.features.frames import Frame, timed_frames
 from vcap_lib.features.streams import Rows
 
 PLACES = np.random.default_rng(0).standard_normal((26, 256))

@@ -1,6 +1,4 @@
-"""Whole sentences, blank stretches, and the line before a download."""
-
-from types import SimpleNamespace
+"""Whole sentences and blank stretches."""
 
 import numpy as np
 import pytest
@@ -9,10 +7,9 @@ from tiny_vlm import write_scenes, write_vlm
 
 from vcap_lib.captioning import Model, render
 from vcap_lib.captioning.blanks import is_blank
-from vcap_lib.captioning.downloads import announced_download
 from vcap_lib.captioning.formats import FORMATS
-from vcap_lib.captioning.reel import Reel
-from vcap_lib.captioning.sentences import polished, whole_sentences
+from vcap_lib.features.frames import FrameReader
+from vcap_lib.text.sentences import polished, whole_sentences
 
 
 @pytest.fixture(scope="module")
@@ -81,15 +78,5 @@ def test_an_event_that_is_mostly_blank_is_described_by_what_it_shows(model, tmp_
 
 
 def test_a_reel_goes_back_when_asked_and_stays_on_the_last_frame(tmp_path):
-    reel = Reel(write_scenes(tmp_path / "a", "rb_"), 1)
+    reel = FrameReader(write_scenes(tmp_path / "a", "rb_"), 1)
     assert [reel.at(time).getpixel((20, 20)) for time in (1, 0.9, 7)] == [(0, 0, 255), (255, 0, 0), (0, 0, 0)]
-
-
-def test_only_a_download_is_announced_with_its_size(tmp_path, monkeypatch, capsys):
-    files = [SimpleNamespace(file_size=size, will_download=True) for size in (2e9, 5e8)]
-    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: files)
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: str(tmp_path / "config.json"))
-    for expected in (True, False):
-        with announced_download("some/model"):
-            assert ("some/model (2.5 GB)" in capsys.readouterr().err) == expected
-        (tmp_path / "model.safetensors").touch()

@@ -8,11 +8,11 @@ from PIL import Image
 from tiny_vlm import write_scenes, write_vlm
 
 from vcap_lib import InputError
+from vcap_lib.base.hub import SMOL_256M
 from vcap_lib.captioning import Model
 from vcap_lib.captioning.vlm.captioner import frame_count
-from vcap_lib.captioning.vlm.network import Question, Vlm
-from vcap_lib.captioning.vlm.settings import SMOL_256M, VlmSettings
 from vcap_lib.data import Event, Video
+from vcap_lib.models.vlm import Question, Vlm, VlmSettings
 
 QUESTION = Question([Image.new("RGB", (20, 16), colour) for colour in ("red", "blue")], "a wall")
 
@@ -30,7 +30,7 @@ def plain_inputs(vlm, answer="", count=2):
 
 @pytest.mark.parametrize("beams", [1, 3])
 def test_a_prompt_that_is_read_once_gives_the_plain_answers(settings, beams, monkeypatch):
-    monkeypatch.setattr("vcap_lib.captioning.vlm.network.whole_sentences", lambda text, *_: text)
+    monkeypatch.setattr("vcap_lib.models.vlm.whole_sentences", lambda text, *_: text)
     inputs = plain_inputs(vlm := Vlm(settings), count=1)  # a plain beam mixes up several pictures
     plain = vlm.network.generate(**inputs, max_new_tokens=6, min_new_tokens=1, num_beams=beams)
     expected = vlm.processor.decode(plain[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)

@@ -1,4 +1,3 @@
-import sys
 from types import SimpleNamespace as Stub
 
 import h5py
@@ -126,11 +125,11 @@ def test_texts_are_padded_to_the_length_of_their_tower(monkeypatch):
     def tokenizer(texts, max_length, **options):
         return {"input_ids": torch.ones(len(texts), max_length)}
 
-    monkeypatch.setitem(sys.modules, "transformers", Stub(AutoTokenizer=Stub(from_pretrained=lambda name: tokenizer)))
+    monkeypatch.setattr("vcap_lib.features.backbones.load_pretrained", lambda *_: tokenizer)
     network = torch.nn.Identity()
     network.config = Stub(vision_config=Stub(image_size=32), text_config=Stub(max_position_embeddings=16))
     network.text_model = lambda tokens: Stub(pooler_output=tokens)
-    assert Siglip(network, "short").embed_texts(["a dog"]).shape == (1, 16)
+    assert Siglip(network, "short", "commit").embed_texts(["a dog"]).shape == (1, 16)
 
 
 def test_siglip_features_agree_with_the_stored_ones_on_20_clips(real_data):

@@ -7,7 +7,7 @@ import torch
 from vcap_lib import InputError
 from vcap_lib.data import Event, Video
 from vcap_lib.features import import_features
-from vcap_lib.features.layout import check_rows, check_widths
+from vcap_lib.features.imported import check_rows, check_widths
 from vcap_lib.features.streams import Rows, StreamSettings, event_steps
 
 VECTORS = torch.arange(6.0).reshape(3, 2)

@@ -10,9 +10,8 @@ import pytest
 import torch
 
 from vcap_lib.features import playback
-from vcap_lib.features.extraction import Clip, Order, chosen_frames, embed_frames, extract_together
-from vcap_lib.features.frames import picture, seekable_frames, timed_frames
-from vcap_lib.features.pictures import NotSeekable
+from vcap_lib.features.extraction import Clip, ExtractionJob, chosen_frames, embed_frames, extract_together
+from vcap_lib.features.frames import NotSeekable, picture, seekable_frames, timed_frames
 from vcap_lib.features.streams import StreamSettings
 
 SCENERY = np.random.default_rng(0).integers(256, size=(16, 80, 3), dtype=np.uint8).repeat(4, 0).repeat(4, 1)
@@ -70,7 +69,9 @@ def orders(path):
 
     choices = [(1, {"fps": 2}), (4, {"fps": 25}), (1, {"frames": 5}), (1, {"pooling": "start-middle-end"})]
     clip = Clip("a", path, ((0.3, 1.1), (1.0, 99)))
-    return [Order([clip], backbone(window), StreamSettings(backbone="x", **choice)) for window, choice in choices]
+    return [
+        ExtractionJob([clip], backbone(window), StreamSettings(backbone="x", **choice)) for window, choice in choices
+    ]
 
 
 def assert_each_is_as_alone(orders, found):

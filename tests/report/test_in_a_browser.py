@@ -12,7 +12,7 @@ from vcap_lib.captioning import render
 from vcap_lib.data import Event, Video
 from vcap_lib.data.demo import DemoSettings, render_demo
 from vcap_lib.evaluation import read_references, score
-from vcap_lib.features.pictures import open_picture
+from vcap_lib.features.frames import open_picture
 from vcap_lib.report.chapters import write_chapter_pages
 from vcap_lib.report.videos import write_comparison_page
 from vcap_lib.study.loading import packaged

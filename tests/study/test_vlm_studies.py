@@ -11,9 +11,8 @@ from tiny_vlm import write_scenes, write_vlm
 
 from vcap_lib import InputError
 from vcap_lib.captioning import Model
-from vcap_lib.captioning.vlm.network import Vlm
-from vcap_lib.captioning.vlm.settings import CAVEAT
 from vcap_lib.evaluation import score_captions
+from vcap_lib.models.vlm import CAVEAT, Vlm
 from vcap_lib.study import Study
 from vcap_lib.study.study import Row
 from vcap_lib.study.tables import tables

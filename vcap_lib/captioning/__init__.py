@@ -3,6 +3,6 @@
 from vcap_lib.captioning.formats import render
 from vcap_lib.captioning.functions import EventView, in_batches
 from vcap_lib.captioning.model import Model
-from vcap_lib.features.timeline import Timeline
+from vcap_lib.features.events import Timeline
 
 __all__ = ["EventView", "Model", "Timeline", "in_batches", "render"]

@@ -7,8 +7,8 @@ from itertools import groupby, pairwise
 import numpy as np
 from PIL import Image
 
+from vcap_lib.features.events import Span
 from vcap_lib.features.frames import Frames
-from vcap_lib.features.timeline import Span
 
 _SIDE = 64  # noise averages out at this size, and a line of text does not
 _FLAT = 10  # of 255 levels

@@ -13,10 +13,10 @@ from vcap_lib.base.settings import validated
 from vcap_lib.captioning.answers import Answers
 from vcap_lib.captioning.borrowing import retrieval
 from vcap_lib.captioning.functions import FunctionCaptioner
-from vcap_lib.captioning.vlm.settings import CAVEAT, VlmSettings
 from vcap_lib.models.catalogue import NETWORKS
 from vcap_lib.models.network import Network
 from vcap_lib.models.settings import NetworkSettings
+from vcap_lib.models.vlm import CAVEAT, VlmSettings
 
 CAPTIONERS = {**NETWORKS, "vlm": VlmSettings}  # each has a section of its own name in a study
 _FUNCTIONS: dict[str, Any] = {"retrieval": retrieval}

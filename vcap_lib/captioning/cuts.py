@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from vcap_lib.features.frames import Frames
-from vcap_lib.features.pictures import Frame
-from vcap_lib.features.timeline import Span
+from vcap_lib.features.events import Span
+from vcap_lib.features.frames import Frame, Frames
 
 _WIDTH, _HEIGHT = 64, 36  # grain and small motion average out
 _THRESHOLD = 6.0  # of 100. It is low, for dark shots: the features decide which cuts become borders

@@ -21,8 +21,8 @@ from vcap_lib.data.predictions import read_predictions
 from vcap_lib.data.spans import has_spans, span_reader
 from vcap_lib.data.table import VIDEO, Table, header_lines, json_table, text_table
 from vcap_lib.data.table_layouts import video_of
+from vcap_lib.features.events import Span
 from vcap_lib.features.streams import Rows
-from vcap_lib.features.timeline import Span
 
 SHORT_CLIP, SHORTEST_EVENT = 16, 6  # seconds
 PENALTY = 1.0  # chosen on the validation videos of charades-1k

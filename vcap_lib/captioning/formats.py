@@ -13,8 +13,8 @@ from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.base.progress import say
 from vcap_lib.data.model import Video
 from vcap_lib.data.predictions import as_submission
+from vcap_lib.features.events import lanes
 from vcap_lib.features.frames import frames_at, picture, timed_frames
-from vcap_lib.features.timeline import lanes
 from vcap_lib.report.media import address, frame_rate, playable
 from vcap_lib.report.templates import filled
 

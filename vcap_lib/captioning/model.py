@@ -12,28 +12,25 @@ from vcap_lib.base.device import best_device
 from vcap_lib.base.errors import InputError
 from vcap_lib.captioning.answers import Answers
 from vcap_lib.captioning.blueprint import Blueprint
-from vcap_lib.captioning.downloads import announced_download
 from vcap_lib.captioning.events import joined
 from vcap_lib.captioning.footage import Reading
 from vcap_lib.captioning.given import GivenEvents
 from vcap_lib.captioning.narrator import Narrator
 from vcap_lib.captioning.proposers import Propose, named_proposer
-from vcap_lib.captioning.sentences import polished
 from vcap_lib.captioning.sources import PACKAGED, folder_of, pretrained
 from vcap_lib.captioning.stored import BANKS, FREQUENCIES, WEIGHTS, CarriedProposer, Description, Tensors, read_model
 from vcap_lib.captioning.vlm.captioner import VlmCaptioner
-from vcap_lib.captioning.vlm.network import Vlm
-from vcap_lib.captioning.vlm.settings import VlmSettings
 from vcap_lib.captioning.watched import Eyes, WatchedFootage
 from vcap_lib.data.model import Event, Video
 from vcap_lib.decoding.stepping import NetworkCaptioner
 from vcap_lib.decoding.turns import Captioner
-from vcap_lib.features.backbones import Backbone, load_backbone
 from vcap_lib.models.discriminators import build_discriminator
 from vcap_lib.models.settings import DISCRIMINATORS
+from vcap_lib.models.vlm import Vlm, VlmSettings
 from vcap_lib.retrieval.bank import Bank
 from vcap_lib.retrieval.retriever import Retriever
 from vcap_lib.text.cider import Cider, Frequencies
+from vcap_lib.text.sentences import polished
 from vcap_lib.text.vectors import load_vectors
 from vcap_lib.text.vocabulary import Vocabulary
 
@@ -68,8 +65,6 @@ class Model:
         # A pretrained model needs no stream, and finds events as the packaged one does.
         borrows = self._blueprint.is_pretrained and not stored.streams
         self._eyes = _eyes(*read_model(PACKAGED) if borrows else (stored, tensors))
-        if borrows or saved == PACKAGED:
-            self._eyes = replace(self._eyes, backbone=cache(_announced_backbone))
         if stored.proposer:
             self._eyes = replace(
                 self._eyes, propose=self._load_proposer(stored.proposer), proposer_stream=stored.proposer.stream
@@ -138,8 +133,3 @@ class Model:
 def _eyes(stored: Description, tensors: Tensors) -> Eyes:
     moments = {name: (tensors["means"][name].numpy(), float(tensors["scales"][name])) for name in stored.streams}
     return Eyes(stored.streams, stored.steps, moments, stored.from_text)
-
-
-def _announced_backbone(name: str, side: int | None) -> Backbone:
-    with announced_download(name):
-        return load_backbone(name, side)

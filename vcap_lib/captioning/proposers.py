@@ -20,8 +20,8 @@ from vcap_lib.captioning.events import PENALTY, SHORT_CLIP, SHORTEST_EVENT, find
 from vcap_lib.captioning.functions import seed_everything
 from vcap_lib.data.model import Event
 from vcap_lib.evaluation.protocols import MAX_DENSE_PREDICTIONS
+from vcap_lib.features.events import Span, Timeline
 from vcap_lib.features.streams import Rows
-from vcap_lib.features.timeline import Span, Timeline
 from vcap_lib.models.settings import TrainingSettings
 from vcap_lib.models.spans import SpanNetwork, SpanSettings, pick_spans
 from vcap_lib.training.loop import Task

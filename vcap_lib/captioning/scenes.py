@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from vcap_lib.captioning.events import PENALTY, SHORT_CLIP, find_events
+from vcap_lib.features.events import Span
 from vcap_lib.features.streams import Rows
-from vcap_lib.features.timeline import Span
 
 SHORTEST_SCENE = 2.5  # seconds
 VARIETY = 2.5  # a border's penalty over the video's variance; docs/dense.md says how it was chosen

@@ -13,15 +13,13 @@ from vcap_lib.captioning.blanks import Blanks
 from vcap_lib.captioning.cuts import Cuts, on_cuts
 from vcap_lib.captioning.footage import Footage, Reading
 from vcap_lib.captioning.proposers import Propose, within
-from vcap_lib.captioning.reel import Reel
 from vcap_lib.captioning.scenes import find_scenes
 from vcap_lib.captioning.watching import glance, is_short, skim, watch
 from vcap_lib.data.model import Event, Video
 from vcap_lib.features.backbones import Backbone, load_backbone
-from vcap_lib.features.events import EventFeatures
-from vcap_lib.features.frames import MAX_PICTURES
+from vcap_lib.features.events import EventFeatures, Span, Timeline
+from vcap_lib.features.frames import MAX_PICTURES, FrameReader
 from vcap_lib.features.streams import Rows, StreamSettings, event_steps
-from vcap_lib.features.timeline import Span, Timeline
 from vcap_lib.retrieval.retriever import Retriever
 from vcap_lib.text.vocabulary import Vocabulary
 
@@ -66,7 +64,7 @@ class WatchedFootage(Footage):
         )
         self._watched, self._features = cache(self._watch), cache(self._pool)
         rate = next((stream.folder_fps for stream in eyes.streams.values()), 1.0)
-        self._reel, self._without_blanks = Reel(path, rate), without_blanks
+        self._reel, self._without_blanks = FrameReader(path, rate), without_blanks
         self._blanks = Blanks(of_any_colour=not spans)  # whoever names an event may mean its field of colour
         self._cuts = None if spans else Cuts()
         needs_features = looking or not (spans or eyes.propose or is_short(path, rate))

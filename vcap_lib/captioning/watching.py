@@ -13,7 +13,7 @@ from vcap_lib.captioning.cuts import Cuts
 from vcap_lib.captioning.events import SHORT_CLIP
 from vcap_lib.features.backbones import Backbone
 from vcap_lib.features.extraction import embed_frames
-from vcap_lib.features.frames import Frames, frames_at, frames_by_rate, look_at, timed_frames
+from vcap_lib.features.frames import Frames, frames_at, frames_by_rate, timed_frames, with_frames
 from vcap_lib.features.streams import Rows, StreamSettings
 
 _SHORT_RATE, _LONG_RATE = 1.0, 0.5  # frames a second
@@ -38,7 +38,7 @@ def glance(path: Path, settings: StreamSettings, backbone: Backbone, times: Sequ
     def embed(frames: Callable[[], Frames]) -> np.ndarray:
         return np.concatenate([embed_frames([each], backbone).vectors for each in frames_at(frames(), times)])
 
-    return look_at(path, settings.folder_fps, embed)
+    return with_frames(path, settings.folder_fps, embed)
 
 
 def skim(path: Path, folder_rate: float, blanks: Blanks, cuts: Cuts | None = None) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
@@ -11,13 +12,16 @@ from torch import Tensor, nn
 
 from vcap_lib.base.device import best_device, mixed_precision
 from vcap_lib.base.errors import InputError, unknown
+from vcap_lib.base.hub import ModelSource, hub_commit, load_network, load_pretrained, loading, model_source
 from vcap_lib.base.int8 import infer_in_int8
 from vcap_lib.base.kernels import infer_through_onednn
 from vcap_lib.base.progress import progress
 from vcap_lib.features.streams import Precision
 
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_TIMM = "timm/"
 _UNTRAINED = "untrained/"
+_FIXED = "fixed"  # the source of weights that their name alone settles
 
 
 class Backbone:
@@ -66,9 +70,10 @@ class Backbone:
 
 
 class Siglip(Backbone):
-    def __init__(self, network: Any, name: str) -> None:
+    def __init__(self, network: Any, name: str, source: ModelSource) -> None:
         super().__init__(network, network.config.vision_config.image_size, (0.5,) * 3, (0.5,) * 3)
         self._name = name
+        self._source = source
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.network.vision_model(pixel_values=pixels).pooler_output
@@ -77,8 +82,10 @@ class Siglip(Backbone):
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         from transformers import AutoTokenizer
 
-        tokenizer = AutoTokenizer.from_pretrained(self._name)
-        length, vectors = self.network.config.text_config.max_position_embeddings, []
+        with loading(f"the tokenizer of '{self._name}'", self._source):
+            tokenizer = load_pretrained(AutoTokenizer, self._name, self._source)
+        length = self.network.config.text_config.max_position_embeddings
+        vectors = []
         for start in progress(range(0, len(texts), self.batch_size), "embedding captions"):
             batch = list(texts[start : start + self.batch_size])
             # SigLIP reads a sentence off its last position, so the padding cannot be left out.
@@ -111,41 +118,96 @@ def bag_of_objects(logits: Tensor, top: int = 16) -> Tensor:
     return scores.new_zeros(len(logits), logits.shape[-1] - 1).scatter_add(1, labels.gather(1, best), scores)
 
 
-@lru_cache(maxsize=1)
+def backbone_source(name: str) -> ModelSource:
+    """The folder or the hub commit of a backbone's weights, without loading them. None if the name has neither."""
+    if name.startswith(_UNTRAINED):
+        return _FIXED
+    if not name.startswith(_TIMM):
+        return model_source(name)
+    return _timm_source(name.removeprefix(_TIMM))
+
+
+def _timm_source(name: str) -> ModelSource:
+    import timm
+
+    if name.startswith("local-dir:"):
+        folder = Path(name.removeprefix("local-dir:"))
+        return folder.resolve() if folder.is_dir() else None
+    try:
+        repository = _timm_repository(name)
+    except RuntimeError:  # an unknown tag
+        return None
+    if repository:
+        repository, _, revision = repository.partition("@")
+        return hub_commit(repository, revision)
+    return _FIXED if timm.is_model(name) else None
+
+
+def _timm_repository(name: str) -> str | None:
+    """Where on the hub a timm network's weights are, as `OWNER/NAME` or `OWNER/NAME@REVISION`."""
+    import timm
+
+    if name.startswith(("hf-hub:", "hf_hub:")):
+        return name.partition(":")[2]
+    config = timm.get_pretrained_cfg(name)
+    return config.hf_hub_id if config else None
+
+
 def load_backbone(name: str, side: int | None = None, precision: Precision = "auto") -> Backbone:
     """`timm/NAME`, `untrained/NAME` for a timm network with random weights, or a transformers model."""
     if precision not in (known := get_args(Precision.__value__)):
         raise unknown("precision", precision, known)
-    try:
-        backbone = (_load_timm if name.startswith(("timm/", _UNTRAINED)) else _load_transformer)(name, side)
-    except (OSError, RuntimeError) as error:
-        raise InputError(f"the backbone '{name}' could not be loaded: {str(error).splitlines()[0]}") from None
+    source = backbone_source(name)
+    files = sorted(source.iterdir()) if isinstance(source, Path) else []
+    changed = tuple((file, file.stat().st_size, file.stat().st_ctime_ns) for file in files if file.is_file())
+    return _load(name, side, precision, source, changed)
+
+
+def forget_backbone() -> None:
+    """Free the backbone that `load_backbone` loaded last, and keeps for its next call."""
+    _load.cache_clear()
+
+
+@lru_cache(maxsize=1)
+def _load(name: str, side: int | None, precision: Precision, source: ModelSource, changed: object) -> Backbone:
+    """`changed` only keeps the memo from serving a folder's earlier weights."""
+    load = _load_timm if name.startswith((_TIMM, _UNTRAINED)) else _load_transformer
+    with loading(f"the backbone '{name}'", source):
+        backbone = load(name, side, source)
     backbone.lower(precision)
     return backbone
 
 
-def _load_timm(name: str, side: int | None) -> Backbone:
+def _load_timm(name: str, side: int | None, source: ModelSource) -> Backbone:
     import timm
 
+    pretrained = name.startswith(_TIMM)
+    name = name.partition("/")[2]
+    overlay = {}
+    if isinstance(source, str) and source != _FIXED:
+        pinned = f"{str(_timm_repository(name)).partition('@')[0]}@{source}"
+        overlay["hf_hub_id"] = pinned
+        if ":" in name:
+            name = f"hf-hub:{pinned}"
     with torch.random.fork_rng(devices=[]):
+        if pretrained:  # timm checks that no weight is missing only where the network keeps its classifier
+            timm.create_model(name, True, pretrained_cfg_overlay=overlay)
         torch.manual_seed(0)  # untrained weights must be the same for the videos and for the bank
-        network: Any = timm.create_model(name.partition("/")[2], not name.startswith(_UNTRAINED), num_classes=0)
+        network: Any = timm.create_model(name, pretrained, pretrained_cfg_overlay=overlay, num_classes=0)
     config = network.pretrained_cfg
     network = network.to(memory_format=torch.channels_last)
     return Backbone(network, side or config["input_size"][-1], config["mean"], config["std"])
 
 
-def _load_transformer(name: str, side: int | None) -> Backbone:
+def _load_transformer(name: str, side: int | None, source: ModelSource) -> Backbone:
     import transformers
 
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    kind = transformers.AutoConfig.from_pretrained(name).model_type
+    kind = load_pretrained(transformers.AutoConfig, name, source).model_type
     if kind == "detr":
-        return Detr(transformers.AutoModelForObjectDetection.from_pretrained(name), side or 800, *_IMAGENET)
+        return Detr(load_network(transformers.AutoModelForObjectDetection, name, source), side or 800, *_IMAGENET)
     if kind not in ("siglip", "xclip"):
         raise InputError(f"the backbone '{name}' is a {kind} model; vcap reads timm, SigLIP, X-CLIP and DETR models")
     if side is not None:
         raise InputError(f"the backbone '{name}' has a fixed picture size, so `size` cannot be set")
-    network = transformers.AutoModel.from_pretrained(name)
-    return Siglip(network, name) if kind == "siglip" else Xclip(network)
+    network = load_network(transformers.AutoModel, name, source)
+    return Siglip(network, name, source) if kind == "siglip" else Xclip(network)

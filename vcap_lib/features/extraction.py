@@ -5,8 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import batched
+from itertools import batched, islice
+from math import ceil
 from pathlib import Path
+from time import monotonic
 
 import numpy as np
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
@@ -15,15 +17,17 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.kernels import keep_freed_memory
 from vcap_lib.features.backbones import Backbone
 from vcap_lib.features.frames import (
+    Frame,
     Frames,
+    NotSeekable,
     frames_at,
     frames_by_rate,
     frames_spread,
     last_time,
     seekable_frames,
     timed_frames,
+    with_frames,
 )
-from vcap_lib.features.pictures import Frame, NotSeekable
 from vcap_lib.features.streams import Rows, StreamSettings
 
 
@@ -37,7 +41,7 @@ class Clip:
 
 
 @dataclass(frozen=True)
-class Order:
+class ExtractionJob:
     """What one stream wants extracted."""
 
     clips: Sequence[Clip]
@@ -109,7 +113,7 @@ def embed_frames(frames: Iterable[tuple[float, Frame]], backbone: Backbone) -> R
 
 
 class _Windows(IterableDataset):
-    def __init__(self, orders: Sequence[Order]) -> None:
+    def __init__(self, orders: Sequence[ExtractionJob]) -> None:
         self.orders = orders
         self.videos: dict[Path, list[tuple[int, Clip]]] = defaultdict(list)
         for number, order in enumerate(orders):
@@ -187,7 +191,7 @@ class _Embedder:
         return rows, {name: each.fault for name, each in self._troubles.items() if each.fault}
 
 
-def extract_together(orders: Sequence[Order]) -> list[Extracted]:
+def extract_together(orders: Sequence[ExtractionJob]) -> list[Extracted]:
     """A video that several streams want is decoded once, if its packets allow seeking."""
     # On a CPU, decoding in other processes would only take cores away from the backbone.
     workers = 8 if any(order.backbone.device.type == "cuda" for order in orders) else 0
@@ -200,4 +204,25 @@ def extract_together(orders: Sequence[Order]) -> list[Extracted]:
 
 
 def extract(clips: Sequence[Clip], backbone: Backbone, settings: StreamSettings) -> Extracted:
-    return extract_together([Order(clips, backbone, settings)])[0]
+    return extract_together([ExtractionJob(clips, backbone, settings)])[0]
+
+
+@dataclass(frozen=True)
+class Timing:
+    rows: int
+    width: int
+    decoding: float  # seconds for going through the whole video, without its pictures
+    seconds_a_row: float
+
+
+def time_extraction(clip: Clip, backbone: Backbone, settings: StreamSettings) -> Timing:
+    def look(every: Callable[[], Frames]) -> Timing:
+        started = monotonic()
+        chosen = choose(every(), every(), clip, settings)
+        first = list(islice(chosen, max(backbone.window, backbone.batch_size // 8)))
+        rows = ceil((len(first) + sum(1 for _ in chosen)) / backbone.window)
+        counted = monotonic()
+        vectors = embed_frames(first, backbone).vectors
+        return Timing(rows, vectors.shape[1], counted - started, (monotonic() - counted) / len(vectors))
+
+    return with_frames(clip.path, settings.folder_fps, look)

@@ -1,19 +1,58 @@
-"""Which frames of a video file or a folder of frames are looked at, and at what times."""
+"""Pictures, the frames of a video file or folder with their times, and the ways to choose among them."""
 
+import io
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from PIL import Image, ImageOps
 
 from vcap_lib.base.errors import InputError
 from vcap_lib.data.media import IMAGE_SUFFIXES, files_under
 from vcap_lib.data.model import Video
-from vcap_lib.features.pictures import Frame, NotSeekable, open_picture, read_bytes
+
+MAX_PIXELS = 8192 * 8192
+UNREAD = "could not be read"  # in a fault of the system and not of the content, which is worth another try
+
+
+class NotSeekable(Exception):
+    """The video has to be decoded from its start: for its format, or because it is damaged."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """It is on screen until `end`. A `held` one stays longer than the frames of a video with a steady rate do.
+
+    `picture(True)` has square pixels. A backbone squashes pictures anyway, and takes the stored ones.
+    """
+
+    picture: Callable[[bool], Image.Image]
+    end: float
+    held: bool = False
+    decoded: Any = None  # PyAV's own frame, where the video is played through
+
+
+def read_bytes(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError as error:
+        raise InputError(f"{file}: {UNREAD} ({error.strerror or error})") from None
+
+
+def open_picture(content: bytes, name: object) -> Image.Image:
+    try:
+        with Image.open(io.BytesIO(content)) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise ValueError(f"more than the limit of {MAX_PIXELS:,} pixels")
+            return ImageOps.exif_transpose(image).convert("RGB")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"{name}: not a readable picture ({type(error).__name__})") from None
+
 
 MAX_PICTURES = 1000
 
@@ -39,12 +78,12 @@ def seekable_frames(path: Path) -> AbstractContextManager[list[tuple[float, Fram
     """The same frames as a list, of which only those that are looked at get decoded. It may raise `NotSeekable`."""
     if path.is_dir():
         raise NotSeekable
-    from vcap_lib.features.seeking import listed_frames
+    from vcap_lib.features.playback import listed_frames
 
     return listed_frames(path)
 
 
-def look_at[T](path: Path, folder_rate: float, look: Callable[[Callable[[], Frames]], T]) -> T:
+def with_frames[T](path: Path, folder_rate: float, look: Callable[[Callable[[], Frames]], T]) -> T:
     """What `look` makes of the frames, which it may go through several times. It seeks where the file allows."""
     try:
         with seekable_frames(path) as frames:
@@ -63,7 +102,7 @@ def last_time(frames: Iterable[tuple[float, Frame]]) -> float:
 
 
 def length_of(path: Path, folder_rate: float = 1.0) -> float:
-    return look_at(path, folder_rate, lambda frames: max(frame.end for _, frame in frames()))
+    return with_frames(path, folder_rate, lambda frames: max(frame.end for _, frame in frames()))
 
 
 def frames_by_rate(frames: Iterable[tuple[float, Frame]], rate: float) -> Frames:
@@ -115,7 +154,7 @@ def event_pictures(
     if path and one_an_event and path.is_dir():
         chosen = [[small(frame)] for _, frame in islice(timed_frames(path), len(video.events))]
     else:
-        chosen = look_at(path, folder_rate, partial(_spread_over_events, video, count, small)) if path else []
+        chosen = with_frames(path, folder_rate, partial(_spread_over_events, video, count, small)) if path else []
     return chosen + [[] for _ in video.events[len(chosen) :]]
 
 
@@ -128,7 +167,7 @@ def pictures_of_event(
     if one_an_event and path.is_dir():
         return [picture(frame) for _, frame in islice(timed_frames(path), position, position + 1)] * count
     alone = replace(video, events=video.events[position : position + 1])
-    return look_at(path, folder_rate, partial(_spread_over_events, alone, count, picture))[0]
+    return with_frames(path, folder_rate, partial(_spread_over_events, alone, count, picture))[0]
 
 
 def _spread_over_events(
@@ -140,3 +179,19 @@ def _spread_over_events(
     ordered = sorted({time for row in times for time in row})
     shown = {time: show(frame) for time, (_, frame) in zip(ordered, frames_at(frames(), ordered), strict=True)}
     return [[shown[time] for time in row] for row in times]
+
+
+class FrameReader:
+    """It plays on from the last time that was asked for, so events in order cost one pass and not one each."""
+
+    def __init__(self, path: Path, folder_rate: float) -> None:
+        self._path, self._folder_rate, self._time = path, folder_rate, math.inf
+
+    def at(self, time: float) -> Image.Image:
+        if time < self._time:
+            self._frames = (frame for _, frame in timed_frames(self._path, self._folder_rate))
+            self._shown = next(self._frames)
+        self._time = time
+        while self._shown.end <= time and (following := next(self._frames, None)):
+            self._shown = following
+        return picture(self._shown)

@@ -6,7 +6,7 @@ from itertools import cycle
 from matplotlib.figure import Figure
 
 from vcap_lib.data.model import Event
-from vcap_lib.features.timeline import lanes
+from vcap_lib.features.events import lanes
 from vcap_lib.figures.style import COLOURS, new_figure, wrapped
 
 _INCHES = 5.4  # of the time axis

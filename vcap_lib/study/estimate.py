@@ -21,7 +21,7 @@ from vcap_lib.data.banks import list_shards, read_captioned_images, read_shard
 from vcap_lib.data.model import CaptionedImage, Remarks
 from vcap_lib.evaluation.java import shared_meteor
 from vcap_lib.features.backbones import load_backbone
-from vcap_lib.features.timing import look_over
+from vcap_lib.features.extraction import time_extraction
 from vcap_lib.study.inputs import missing_inputs
 from vcap_lib.study.runner import Run
 from vcap_lib.study.stage import Stage, upstream
@@ -109,7 +109,7 @@ def _look_over(stage: FeatureStage) -> tuple[tuple[int, int], Cost]:
     clips, found = list(stage._clips.values()), []
     for clip in spread(clips, _VIDEOS_LOOKED_OVER):
         with suppress(InputError):
-            found.append(look_over(clip, stage.backbone(), stage.settings))
+            found.append(time_extraction(clip, stage.backbone(), stage.settings))
     if not found:
         raise InputError(f"{stage}: none of the videos that were tried can be read. `vcap check` says why")
     rows, width, left = fmean(each.rows for each in found), found[0].width, stage.videos_left()

@@ -10,7 +10,7 @@ from vcap_lib.base.device import describe_device
 from vcap_lib.base.errors import InputError, some, unknown
 from vcap_lib.base.progress import say
 from vcap_lib.evaluation.java import shared_meteor
-from vcap_lib.features.backbones import load_backbone
+from vcap_lib.features.backbones import forget_backbone
 from vcap_lib.study import notebooks
 from vcap_lib.study.choosing import Sweep
 from vcap_lib.study.drawing import draw_figures
@@ -165,7 +165,8 @@ class Run:
 
     def _execute_notebooks(self) -> None:
         # Each notebook is a process of its own, and needs the memory that these hold.
-        for loader in (english, load_vectors, load_backbone):
+        forget_backbone()
+        for loader in (english, load_vectors):
             loader.cache_clear()
         gc.collect()
         study = self.study

@@ -7,7 +7,6 @@ from pydantic import BeforeValidator, Field, JsonValue, NonNegativeInt, Positive
 from vcap_lib.base.plugins import with_references
 from vcap_lib.base.settings import Settings
 from vcap_lib.captioning.proposers import ProposerSettings
-from vcap_lib.captioning.vlm.settings import VlmSettings
 from vcap_lib.data.dataset import DataSettings
 from vcap_lib.decoding.selectors import SelectorSettings
 from vcap_lib.decoding.turns import DecodingSettings
@@ -16,6 +15,7 @@ from vcap_lib.models.discriminators import DiscriminatorSettings
 from vcap_lib.models.generator import GeneratorSettings
 from vcap_lib.models.s2vt import S2vtSettings
 from vcap_lib.models.transformer import TransformerSettings
+from vcap_lib.models.vlm import VlmSettings
 from vcap_lib.retrieval.bank import BankSettings
 from vcap_lib.retrieval.retriever import RetrievalSettings
 from vcap_lib.training.captioning import ObjectiveSettings

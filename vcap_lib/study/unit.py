@@ -16,8 +16,8 @@ from vcap_lib.data.predictions import Predictions
 from vcap_lib.decoding.selectors import Choice, score_table
 from vcap_lib.decoding.stepping import attention_maps
 from vcap_lib.evaluation.scoring import Result
+from vcap_lib.features.events import Span, Timeline
 from vcap_lib.features.frames import event_pictures, open_picture
-from vcap_lib.features.timeline import Span, Timeline
 from vcap_lib.models.network import Network
 from vcap_lib.study.export import export
 from vcap_lib.study.pipeline import REPORTED_SPLITS, Pipeline

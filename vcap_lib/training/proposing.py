@@ -9,7 +9,7 @@ from scipy.special import softmax
 from torch import Tensor
 from torch.nn.functional import cross_entropy, poisson_nll_loss
 
-from vcap_lib.features.timeline import Span, Timeline
+from vcap_lib.features.events import Span, Timeline
 from vcap_lib.models.spans import SpanNetwork, SpanSettings, overlaps, span_grid
 from vcap_lib.training.loop import Sums, Task
 

@@ -9,12 +9,11 @@ import torch
 from vcap_lib.base.progress import progress
 from vcap_lib.captioning.footage import Footage
 from vcap_lib.captioning.functions import candidates_of, seed_everything
-from vcap_lib.captioning.vlm.network import Question, Vlm
-from vcap_lib.captioning.vlm.settings import VlmSettings
 from vcap_lib.data.model import Video
 from vcap_lib.decoding.searches import Candidates
 from vcap_lib.decoding.selectors import Search
 from vcap_lib.decoding.turns import DecodingSettings, Turn
+from vcap_lib.models.vlm import Question, Vlm, VlmSettings
 from vcap_lib.text.phrases import extract_phrases, pool_phrases
 
 _VIDEOS_AT_ONCE = 64

@@ -9,8 +9,7 @@ import torch
 from vcap_lib.base.progress import progress
 from vcap_lib.captioning.footage import Footage
 from vcap_lib.captioning.vlm.captioner import question
-from vcap_lib.captioning.vlm.network import Vlm
-from vcap_lib.captioning.vlm.settings import LoraSettings
+from vcap_lib.models.vlm import LoraSettings, Vlm
 from vcap_lib.training.loop import Sums, Task
 
 type Example = tuple[int, list[str]]

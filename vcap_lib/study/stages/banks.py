@@ -17,8 +17,8 @@ from vcap_lib.data.banks import list_shards, read_captioned_images, read_shard
 from vcap_lib.data.media import IMAGE_SUFFIXES, FileFinder, files_under
 from vcap_lib.data.model import CaptionedImage, Remarks, Video
 from vcap_lib.features.backbones import load_backbone
+from vcap_lib.features.frames import open_picture, read_bytes
 from vcap_lib.features.imported import import_features
-from vcap_lib.features.pictures import open_picture, read_bytes
 from vcap_lib.features.streams import StreamSettings
 from vcap_lib.retrieval.bank import Bank, BankSettings, query_vectors, write_bank_part
 from vcap_lib.study.stage import PartedStage, Stage

@@ -17,10 +17,9 @@ from vcap_lib.data.dataset import SPLITS
 from vcap_lib.data.model import Remarks, Video
 from vcap_lib.features.backbones import Backbone, load_backbone
 from vcap_lib.features.events import EventFeatures, write_event_features
-from vcap_lib.features.extraction import Clip, Order, chosen_frames, extract_together
-from vcap_lib.features.imported import import_features
-from vcap_lib.features.layout import check_rows, check_widths
-from vcap_lib.features.pictures import UNREAD
+from vcap_lib.features.extraction import Clip, ExtractionJob, chosen_frames, extract_together
+from vcap_lib.features.frames import UNREAD
+from vcap_lib.features.imported import check_rows, check_widths, import_features
 from vcap_lib.features.store import FeatureStore, write_part
 from vcap_lib.features.streams import Rows, StreamSettings, label_rows
 from vcap_lib.study.cache import digest
@@ -135,7 +134,7 @@ class FeatureStage(PartedStage):
                 clips = [stage._clips[name] for name in names]
                 kept[stage] = {clip.id: rows for clip in clips if (rows := earlier[stage](clip))}
                 if new := [clip for clip in clips if clip.id not in kept[stage]]:
-                    orders[stage] = Order(new, backbone(stage), stage.settings)
+                    orders[stage] = ExtractionJob(new, backbone(stage), stage.settings)
             extracted = dict(zip(orders, extract_together(list(orders.values())), strict=True))
             for stage in kept:
                 made, faults = extracted.get(stage, ({}, {}))

@@ -19,9 +19,8 @@ from vcap_lib.captioning.events import read_events
 from vcap_lib.captioning.proposers import Course, Propose, State, named_proposer, within
 from vcap_lib.data.ids import matching_ids
 from vcap_lib.data.model import Event, Remarks, Video
-from vcap_lib.features.events import EventFeatures, write_event_features
+from vcap_lib.features.events import EventFeatures, Span, Timeline, write_event_features
 from vcap_lib.features.streams import Rows, row_times
-from vcap_lib.features.timeline import Span, Timeline
 from vcap_lib.models.settings import TrainingSettings
 from vcap_lib.study.stage import Stage
 from vcap_lib.study.stages.features import Events, EventStage, StreamSource

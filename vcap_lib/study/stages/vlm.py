@@ -13,10 +13,9 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.plugins import short_name
 from vcap_lib.captioning.blueprint import Blueprint
 from vcap_lib.captioning.vlm.captioner import VlmCaptioner
-from vcap_lib.captioning.vlm.network import Vlm
-from vcap_lib.captioning.vlm.settings import VlmSettings
 from vcap_lib.captioning.vlm.tuning import tuning_task
 from vcap_lib.decoding.turns import Captioner
+from vcap_lib.models.vlm import Vlm, VlmSettings
 from vcap_lib.study.stage import Stage
 from vcap_lib.study.stages.captioner import FunctionStage
 from vcap_lib.study.stages.material import Material

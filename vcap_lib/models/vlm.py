@@ -1,22 +1,69 @@
-"""A pretrained model with its processor: it answers a question about pictures, or says how likely an answer is."""
+"""An image-text-to-text model of Transformers, which answers a question about pictures and scores given answers."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from PIL import Image
+from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, field_validator
 from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from vcap_lib.base.code import checksum
 from vcap_lib.base.device import best_device
 from vcap_lib.base.errors import InputError
+from vcap_lib.base.files import replacing
+from vcap_lib.base.hub import BUILT_IN, SMOL_500M, load_network, load_pretrained, loading, model_folder, model_source
 from vcap_lib.base.int8 import infer_in_int8
-from vcap_lib.captioning.downloads import announced_download
-from vcap_lib.captioning.sentences import sentence_ends, whole_sentences
-from vcap_lib.captioning.vlm.settings import LoraSettings, VlmSettings
-from vcap_lib.captioning.vlm.tower import remember_tower
+from vcap_lib.base.settings import Settings
+from vcap_lib.base.weights import save_weights
+from vcap_lib.models.settings import TrainingSettings
+from vcap_lib.text.sentences import sentence_ends, whole_sentences
+
+CAVEAT = "A pretrained model may have seen these videos or their captions, which would flatter its scores"
+
+
+class LoraSettings(TrainingSettings):
+    rank: int = Field(default=8, ge=1, le=1024)
+    alpha: PositiveFloat = 16
+    events: PositiveInt | None = None  # so many training events, drawn by the seed; or else all
+    captions_per_event: PositiveInt = 5
+    epochs: PositiveInt = 2
+    batch_size: PositiveInt = 4
+    warmup: float = Field(default=0.1, ge=0)
+    decay: float = Field(default=0.5, gt=0, le=1)
+    decay_every: PositiveInt = 1
+
+
+class VlmSettings(Settings):
+    model: str = Field(default=SMOL_500M, min_length=1)
+    revision: str | None = None
+    precision: Literal["auto", "float32", "bfloat16", "float16", "int8"] = "auto"
+    processor: dict[str, JsonValue] = {}
+    frames: int = Field(default=1, ge=1, le=256)
+    seconds_per_frame: float = Field(default=0, ge=0)  # among several events, a short one then gets fewer frames
+    prompt: str = Field(default="What is happening? Answer in one short sentence.", pattern=r"\S")
+    retrieved: Literal["none", "captions", "phrases"] = "none"
+    captions: int = Field(default=3, ge=1, le=10)  # how many of the retrieved ones are used
+    hint: str = "Similar videos show:"
+    one_sentence: bool = True
+    brevity: float = Field(default=0, ge=0)  # added to the logit of the full stop
+    max_tokens: int = Field(default=96, ge=1, le=2000)
+    lora: LoraSettings | None = None
+
+    @field_validator("model")
+    @classmethod
+    def _absolute_if_folder(cls, model: str) -> str:
+        """So that a saved model finds it from anywhere."""
+        return str(model_folder(model) or model)
+
+    @property
+    def pinned(self) -> str | None:
+        return self.revision or BUILT_IN.get(self.model)
+
 
 _ANSWER = "ANSWER"  # shows where a chat template puts an answer
 
@@ -117,8 +164,9 @@ def _text(text: str) -> dict[str, str]:
 def _load(settings: VlmSettings) -> tuple[Any, Any]:
     import transformers
 
-    transformers.logging.set_verbosity_error()
-    name, revision, device = settings.model, settings.pinned, best_device()
+    name = settings.model
+    source = model_source(name, settings.revision)
+    device = best_device()
     # A CPU without instructions for bfloat16 is many times slower in it.
     halves = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     precision = ("bfloat16" if halves else "float32") if settings.precision == "auto" else settings.precision
@@ -126,19 +174,16 @@ def _load(settings: VlmSettings) -> tuple[Any, Any]:
         if device.type != "cpu":
             raise InputError("vlm.precision int8 is for the CPU. On a GPU, leave it at auto")
         precision = "float32"
-    try:
-        config = transformers.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
+    with loading(f"the model '{name}'", source):
+        config = load_pretrained(transformers.AutoConfig, name, source)
         if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING or config.is_encoder_decoder:
             raise ValueError(f"a {config.model_type} model is no image-text-to-text decoder")
+        network = load_network(transformers.AutoModelForImageTextToText, name, source, dtype=precision)
         # Cut into tiles, a frame would cost SmolVLM and its kin up to 17 times as much.
         options = {"do_image_splitting": False} | settings.processor
-        processor = transformers.AutoProcessor.from_pretrained(name, revision=revision, **options)
+        processor = load_pretrained(transformers.AutoProcessor, name, source, **options)
         if not processor.chat_template:
             raise ValueError("it has no chat template")
-        with announced_download(name, revision):
-            network = transformers.AutoModelForImageTextToText.from_pretrained(name, revision=revision, dtype=precision)
-    except (OSError, ValueError, TypeError, ImportError, SafetensorError) as error:
-        raise InputError(f"the model '{name}' could not be loaded: {str(error).strip().splitlines()[0]}") from None
     if in_int8:  # the tower alone: it takes most of the time, and LoRA needs gradients through the language model
         writing = {*network.get_decoder().modules(), network.get_output_embeddings()}
         infer_in_int8(layer for layer in network.modules() if layer not in writing)
@@ -155,3 +200,37 @@ def _add_lora(network: Any, settings: LoraSettings) -> nn.ParameterDict:
     for weight in added.values():
         weight.data = weight.data.float()  # small updates would vanish in 16 bits
     return nn.ParameterDict(added)
+
+
+_USUAL_OUTPUTS = {"pooler_output", "last_hidden_state", "hidden_states", "attentions"}
+
+
+def remember_tower(network: Any, folder: Path) -> None:
+    """A model that takes more from its tower than the pictures' tokens is left to run it every time."""
+    from transformers.modeling_outputs import BaseModelOutputWithPooling
+
+    if not (look := getattr(network.base_model, "get_image_features", None)):
+        return
+
+    def remembered(*arguments: Any, **named: Any) -> Any:
+        given = [each for each in (*arguments, *named.values()) if isinstance(each, Tensor)]
+        content = b"".join(str(each.shape).encode() + each.float().cpu().numpy().tobytes() for each in given)
+        file = folder / f"{checksum(content)}.safetensors"
+        try:
+            stored = load_file(file, str(network.device))
+        except (OSError, SafetensorError):
+            seen = look(*arguments, **named)
+            if getattr(seen, "pooler_output", None) is not None and seen.keys() <= _USUAL_OUTPUTS:
+                _keep(seen.pooler_output, file)
+            return seen
+        tokens: Any = stored["all"] if "all" in stored else [stored[str(at)] for at in range(len(stored))]
+        return BaseModelOutputWithPooling(pooler_output=tokens)
+
+    network.base_model.get_image_features = torch.no_grad()(remembered)
+
+
+def _keep(tokens: Any, file: Path) -> None:
+    """Some models give one tensor, and others one for each picture."""
+    named = {"all": tokens} if isinstance(tokens, Tensor) else {str(at): each for at, each in enumerate(tokens)}
+    with replacing(file) as scratch:
+        save_weights(named, scratch)
