@@ -49,12 +49,13 @@ def soda(predictions: Predictions, videos: Sequence[Video]) -> list[float]:
 
 
 def _in_order(events: Sequence[Event]) -> list[Event]:
-    """Ties go by the end and the text, so that the order of a file cannot matter."""
-    return sorted(events, key=lambda event: (event.start, event.end, event.sentences))
+    """An event for each sentence. Those that start together keep the file's order, as in the authors' tool."""
+    single = (Event((text,), event.start, event.end) for event in events for text in event.sentences)
+    return sorted(single, key=lambda event: event.start)
 
 
 def _pair(guess: Event, event: Event) -> Item:
-    return Item("", guess.sentences[0], event.sentences)
+    return Item("", event.sentences[0], guess.sentences)
 
 
 def _meteors(pairs: list[Item]) -> dict[Item, float]:
