@@ -35,7 +35,6 @@ dependencies:
   - pandas
   - pydantic>=2
   - pyyaml
-  - beautifulsoup4
   - cloudpickle
   - filelock
   - typer
@@ -65,6 +64,8 @@ dependencies:
       # Pretrained video-language models. SmolVLM2's processor spells out numbers.
       - peft
       - num2words
+      # Words of other scripts
+      - sacrebleu>=2
       # Backbones in int8
       - onnx
       - onnxruntime

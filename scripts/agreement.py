@@ -13,9 +13,9 @@ from scipy.stats import kendalltau
 
 from vcap_lib.base.files import read_json, read_text, write_text
 from vcap_lib.evaluation import score_captions
-from vcap_lib.evaluation.added import added_names
 from vcap_lib.evaluation.java import shared_meteor
 from vcap_lib.evaluation.metrics import ACCURACY
+from vcap_lib.evaluation.statistics import added_names
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "scoring.md"
 

@@ -75,9 +75,10 @@ def test_a_split_that_the_references_lack_is_refused(vcap, files, tmp_path, comm
     assert status == 2 and "no split 'test'" in error
 
 
-def test_an_assumed_encoding_is_named_and_can_be_overridden(vcap, files, tmp_path):
+def test_a_file_that_is_not_unicode_is_refused_until_its_encoding_is_named(vcap, files, tmp_path):
     (tmp_path / "references.json").write_bytes("video;caption\na;güneş doğdu\n".encode("cp1254"))
     (tmp_path / "coco.json").write_bytes("a\tgüneş doğdu\n".encode())
-    for options, expected in [((), 0), (("--encoding", "windows-1254"), 100)]:
-        _, out, error = vcap("score", "coco.json", *files, *options, "--json")
-        assert json.loads(out)["scores"]["ROUGE-L"] == approx(expected) and ("1252" in error) == (not options)
+    status, _, error = vcap("score", "coco.json", *files)
+    assert status == 2 and "references.json: line 2" in error and "--encoding cp1252" in error
+    _, out, _ = vcap("score", "coco.json", *files, "--encoding", "cp1254", "--json")
+    assert json.loads(out)["scores"]["ROUGE-L"] == approx(100)

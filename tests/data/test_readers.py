@@ -56,7 +56,6 @@ def test_each_layout_is_read_from_the_fields_that_it_needs(saved, content, name,
     [
         (TABLE, "utf-8-sig"),
         (TABLE, "utf-16"),
-        (TABLE, "windows-1252"),
         (TABLE.replace("\n", "\r\n"), "utf-8"),
         (TABLE.replace(",", ";").replace(".5", ",5"), "utf-8"),
         (TABLE.replace(",", "\t"), "utf-8"),

@@ -158,19 +158,35 @@ def test_ids_come_from_a_list_or_from_annotations(saved, content):
     assert read_ids(saved(content)) == ["a", "b"]
 
 
-def test_a_study_s_remarks_name_what_was_assumed_and_ignored(saved, tmp_path):
+def test_a_study_s_encoding_must_be_named_and_its_remarks_name_what_was_ignored(saved, tmp_path):
     rows = "video;start;end;video_duration;caption;split;notes\na;0;9;5;güneş;train;x\nb;0;1;5;y;val\nc;0;1;5;z;test\n"
     saved(rows, "tr.csv", "cp1254")
-    lines = "\n".join(load_dataset(DataSettings(annotations="tr.csv"), tmp_path).remarks.lines())
-    assert "read as windows-1252" in lines and "'notes' were ignored" in lines and "end after their video" in lines
+    with pytest.raises(InputError, match=r"tr.csv: line 2 is not UTF-8.*--encoding cp1252.*data.encoding"):
+        load_dataset(DataSettings(annotations="tr.csv"), tmp_path)
     dataset = load_dataset(DataSettings(annotations="tr.csv", encoding="windows-1254"), tmp_path)
-    assert dataset.videos[0].events[0].sentences == ("güneş",) and "Unicode" not in str(dataset.remarks.lines())
+    lines = "\n".join(dataset.remarks.lines())
+    assert "'notes' were ignored" in lines and "end after their video" in lines
+    assert dataset.videos[0].events[0].sentences == ("güneş",)
+
+
+@pytest.mark.parametrize(
+    ("written", "named"),
+    [
+        ("utf-8-sig", "cp1254"),
+        ("utf-16", "cp1254"),
+        ("utf-32", None),
+        ("utf-16-be", "utf-16-be"),
+        ("cp1254", "cp1254"),
+    ],
+)
+def test_a_byte_order_mark_or_else_the_name_gives_the_encoding(saved, written, named):
+    assert read_videos(saved("a\tışık\n", encoding=written), named) == [Video("a", (Event("ışık"),))]
 
 
 def test_an_encoding_is_for_files_that_are_not_unicode(saved):
     decomposed = unicodedata.normalize("NFD", "a\tçay\n")
     assert read_videos(saved(decomposed), "cp1254")[0].events == (Event("çay", 0, math.inf),)
-    for encoding, cause in [("ascii", "neither Unicode nor ascii"), ("turkish", "unknown encoding")]:
+    for encoding, cause in [("ascii", "line 1 is not ASCII"), ("turkish", "unknown encoding")]:
         with pytest.raises(InputError, match=cause):
             read_videos(saved("a\tçay\n", encoding="cp1254"), encoding)
 

@@ -10,8 +10,8 @@ from pytest import approx
 from vcap_lib import InputError
 from vcap_lib.data import Event, Video
 from vcap_lib.evaluation import Metric, estimate, score, score_captions
-from vcap_lib.evaluation.length import Lengths
-from vcap_lib.evaluation.metrics import Bleu, Cider
+from vcap_lib.evaluation.comparison import Lengths
+from vcap_lib.evaluation.metrics import Bleu, CiderD
 
 UNSUPPORTED = f"{Path(__file__).parents[2] / 'docs/examples/metrics.py'}:Unsupported"
 TRUE = {"a": "a man plays the guitar", "b": "two dogs chase some ball"}
@@ -51,7 +51,7 @@ class OwnBleu(Bleu):
         return {"own BLEU": super().score(sums)["BLEU-2"]}
 
 
-class OwnCider(Cider):
+class OwnCider(CiderD):
     name = "own CIDEr"
 
 
@@ -81,7 +81,7 @@ class TooFew(Metric):
 
 @pytest.mark.parametrize(
     ("metric", "words"),
-    [("SBRET", "Did you mean 'SBERT'"), (len, "subclass"), (TooFew, "each of the 2"), (Cider, "'CIDEr-D' is taken")],
+    [("SBRET", "Did you mean 'SBERT'"), (len, "subclass"), (TooFew, "each of the 2"), (CiderD, "'CIDEr-D' is taken")],
 )
 def test_a_faulty_metric_is_named(metric, words):
     with pytest.raises(InputError, match=words):

@@ -11,7 +11,7 @@ from pytest import approx
 from vcap_lib import InputError
 from vcap_lib.data import Event, Video
 from vcap_lib.evaluation import score
-from vcap_lib.evaluation.diversity import video_diversity
+from vcap_lib.evaluation.metrics import video_diversity
 
 
 def clips(*captions):

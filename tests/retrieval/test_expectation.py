@@ -11,8 +11,7 @@ from vcap_lib.data import CaptionedImage
 from vcap_lib.retrieval.bank import Bank, write_bank_part
 from vcap_lib.retrieval.expectation import Expectation, Regression
 from vcap_lib.study import Study
-from vcap_lib.text.cider import Cider, Frequencies
-from vcap_lib.text.cider_index import CiderIndex
+from vcap_lib.text.cider import Cider, CiderIndex, Frequencies
 
 CIDER = Cider(Frequencies.of([["dog"], ["cat"], ["horse"], ["bird"]]))  # a word against itself scores 10 / 4
 SENTENCES = st.lists(st.lists(st.sampled_from(["a", "dog", "cat", "runs"]), max_size=9).map(" ".join), min_size=1)

@@ -7,10 +7,8 @@ from pytest import approx
 
 from vcap_lib import InputError
 from vcap_lib.text import Phrase, Vocabulary, extract_phrases, load_vectors, spelling_similarity
-from vcap_lib.text.clusters import cosine_kmeans
 from vcap_lib.text.phrases import pool_phrases
-from vcap_lib.text.spelling import nearest_spellings
-from vcap_lib.text.vectors import stand_ins, vectors_with_fallback
+from vcap_lib.text.vectors import cosine_kmeans, nearest_spellings, stand_ins, vectors_with_fallback
 
 WORDS = st.text("abc", min_size=1, max_size=7)
 

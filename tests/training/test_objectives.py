@@ -11,7 +11,7 @@ from torch.testing import assert_close
 from vcap_lib import InputError
 from vcap_lib.models.inputs import gather
 from vcap_lib.study import Study
-from vcap_lib.text.endings import dangling_share
+from vcap_lib.text.phrases import dangling_share
 from vcap_lib.text.vocabulary import END, START
 from vcap_lib.training import Lesson
 from vcap_lib.training.captioning import Sampled, self_critical

@@ -5,16 +5,19 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-
-from bs4.dammit import UnicodeDammit
 
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.progress import say
 
 MAX_TEXT_BYTES = 2**30
+_BYTE_ORDER_MARKS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),  # first, as one of them starts like UTF-16's
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+    "utf-8": (codecs.BOM_UTF8,),
+}
 _FILLED = re.compile(r"\S")
 
 
@@ -26,29 +29,49 @@ def warn(rule: str, name: str) -> None:
     say(f"warning: {rule}: {name}")
 
 
-def read_text(path: Path, encoding: str | None = None, remark: Remark = warn) -> str:
+def read_text(path: Path, encoding: str | None = None) -> str:
     """The file's text, with every line end as a line feed. `encoding` applies only if the file is not Unicode."""
     if path.is_dir() or not path.exists():
         raise InputError(f"{path}: no such file")
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path}: larger than the limit of 1 GiB for a text file")
-    try:
-        assumed = codecs.lookup(encoding or "windows-1252").name
-    except LookupError:
-        raise InputError(f"unknown encoding '{encoding}'. Give a name such as windows-1254 or gbk") from None
-    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", assumed])
-    text, used = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
-    if "\0" in text:
-        raise InputError(f"{path}: not a text file. Save a spreadsheet as CSV, and text as UTF-8")
+    text = decode(path.read_bytes(), str(path), encoding)
     if text.lstrip().startswith("```"):
         raise InputError(f"{path}: starts with a Markdown fence. Remove the lines of ```")
-    if decoded.contains_replacement_characters or not used.startswith("utf"):
-        if encoding and codecs.lookup(used).name != assumed:
-            raise InputError(f"{path}: is neither Unicode nor {encoding}")
-        if not encoding:
-            name = "windows-1252 (cp1252)" if used == assumed else used
-            remark(f"files that are not Unicode, read as {name} for want of --encoding or data.encoding", path.name)
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode(content: bytes, where: str, encoding: str | None = None) -> str:
+    """The text of `content`, which is Unicode or else in `encoding`. A refusal starts with `where`."""
+    try:
+        used = _encoding_of(content, encoding)
+        text = content.decode(used)
+    except LookupError:
+        raise InputError(f"unknown encoding '{encoding}'. Give a name such as cp1252 or gbk") from None
+    except UnicodeDecodeError as error:
+        text = content.decode(used, errors="replace")
+        if "\0" not in text:
+            line = len(re.split("\r\n?|\n", content[: error.start].decode(used, errors="replace")))
+            raise InputError(
+                f"{where}: line {line} is not {used.upper()}. Save the file as UTF-8, or name its encoding, "
+                "as in --encoding cp1252 (in a study, data.encoding: cp1252)"
+            ) from None
+    if "\0" in text:
+        raise InputError(f"{where}: not a text file. Save a spreadsheet as CSV, and text as UTF-8")
+    return text.removeprefix("\ufeff")
+
+
+def _encoding_of(content: bytes, named: str | None) -> str:
+    """One command reads several files, so those that are Unicode stay so whatever encoding is named."""
+    named = codecs.lookup(named or "utf-8").name
+    for encoding, marks in _BYTE_ORDER_MARKS.items():
+        if content.startswith(marks):
+            return encoding
+    if named != "utf-8" and b"\0" not in content:
+        with suppress(UnicodeDecodeError):
+            content.decode("utf-8")
+            return "utf-8"
+    return named
 
 
 def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -83,8 +106,8 @@ def parse_json(text: str, path: Path) -> Any:
         raise InputError(f"{path}: not valid JSON: {error}") from None
 
 
-def read_json(path: Path) -> Any:
-    return parse_json(read_text(path), path)
+def read_json(path: Path, encoding: str | None = None) -> Any:
+    return parse_json(read_text(path, encoding), path)
 
 
 @contextmanager

@@ -14,13 +14,11 @@ from vcap_lib.base.errors import InputError, some
 from vcap_lib.base.files import is_json, parse_json, read_text, warn
 from vcap_lib.base.settings import validated
 from vcap_lib.data.annotations import parse_videos
-from vcap_lib.data.fields import Seconds
+from vcap_lib.data.layouts import video_of
 from vcap_lib.data.media import FileFinder
-from vcap_lib.data.model import Event
+from vcap_lib.data.model import Event, Seconds
 from vcap_lib.data.predictions import read_predictions
-from vcap_lib.data.spans import has_spans, span_reader
-from vcap_lib.data.table import VIDEO, Table, header_lines, json_table, text_table
-from vcap_lib.data.table_layouts import video_of
+from vcap_lib.data.tables import VIDEO, InputTable, has_spans, header_lines, json_table, span_reader, text_table
 from vcap_lib.features.events import Span
 from vcap_lib.features.streams import Rows
 
@@ -102,7 +100,7 @@ def _span(entry: Any) -> Any:
     return entry.get("segment", entry.get("timestamp")) if isinstance(entry, dict) else entry
 
 
-def _table_spans(table: Table) -> dict[str, list[Span]]:
+def _table_spans(table: InputTable) -> dict[str, list[Span]]:
     # The last of these names, `name`, is more likely the event's here.
     video, spans_in = table.column(*VIDEO[:-1]), span_reader(table)
     table.report_ignored(warn)

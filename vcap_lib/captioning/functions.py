@@ -17,7 +17,7 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.settings import validated
 from vcap_lib.captioning.answers import Answers
 from vcap_lib.captioning.footage import Footage
-from vcap_lib.data.fields import CAPTION
+from vcap_lib.data.model import CAPTION
 from vcap_lib.decoding.searches import Candidates
 from vcap_lib.decoding.selectors import Search
 from vcap_lib.decoding.turns import DecodingSettings, Turn

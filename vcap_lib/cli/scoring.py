@@ -23,7 +23,7 @@ References = Annotated[list[Path], typer.Option(help="An annotation file. Repeat
 Protocol = Annotated[Literal["sentence", "paragraph", "dense"], typer.Option(help="How texts are paired.")]
 Split = Annotated[str | None, typer.Option(help="Score this split of the references.")]
 Ids = Annotated[Path | None, typer.Option(help="Score the videos listed in this file, one id a line.")]
-Encoding = Annotated[str | None, typer.Option(help="Of files that are not Unicode, such as windows-1254.")]
+Encoding = Annotated[str | None, typer.Option(help="Of files that are not Unicode, such as cp1252.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Metrics = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Add a metric: SBERT, or file.py:Name.")]
 
@@ -151,8 +151,8 @@ def _score_files(
 ) -> "tuple[list[Video], list[Predictions], list[Result]]":
     from vcap_lib import evaluation
     from vcap_lib.data import read_predictions
-    from vcap_lib.evaluation.added import beyond_the_standard, find_metric
     from vcap_lib.evaluation.java import shared_meteor
+    from vcap_lib.evaluation.statistics import beyond_the_standard, find_metric
 
     added = [find_metric(name) for name in beyond_the_standard(metrics)]
     results = []

@@ -1,27 +1,24 @@
 """Annotation files in any known layout, which is told from the content."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from vcap_lib.base.errors import InputError
+from vcap_lib.base.errors import InputError, some, unknown
 from vcap_lib.base.files import Remark, is_json, numbered_lines, parse_json, read_text, warn
 from vcap_lib.base.settings import validated
-from vcap_lib.data.fields import Name
-from vcap_lib.data.ids import one_spelling
-from vcap_lib.data.json_layouts import published_reader
-from vcap_lib.data.lines import flickr_as_id_lines, read_id_lines, unquoted
-from vcap_lib.data.model import MAX_EVENTS, Video, merge_shared_spans, split_name
-from vcap_lib.data.table import SEPARATORS, VIDEO, columns_named, find_header, json_table, text_table
-from vcap_lib.data.table_layouts import read_table
+from vcap_lib.data.layouts import flickr_as_id_lines, published_reader, read_id_lines, read_table, unquoted
+from vcap_lib.data.media import matching_ids, one_spelling
+from vcap_lib.data.model import MAX_EVENTS, Name, Video, merge_shared_spans, split_name
+from vcap_lib.data.tables import SEPARATORS, VIDEO, columns_named, find_header, json_table, text_table
 
 
 def read_videos(path: str | Path, encoding: str | None = None, remark: Remark = warn) -> list[Video]:
     """Read any layout of docs/data.md, repairing nothing. `encoding` is for a file that is not Unicode."""
     path = Path(path)
-    return parse_videos(read_text(path, encoding, remark), path, remark)
+    return parse_videos(read_text(path, encoding), path, remark)
 
 
 def parse_videos(text: str, path: Path, remark: Remark = warn) -> list[Video]:
@@ -77,9 +74,39 @@ def join_annotations(files: Iterable[list[Video]]) -> list[Video]:
     return list(joined.values())
 
 
+def read_references(
+    files: Sequence[str | Path], split: str | None = None, ids: str | Path | None = None, encoding: str | None = None
+) -> list[Video]:
+    """Each file is one annotation. A file that holds several splits needs `split` or a file of `ids`."""
+    annotations = []
+    for file in [files] if isinstance(files, str | Path) else files:
+        videos = read_videos(file, encoding)
+        splits = sorted({video.split for video in videos if video.split})
+        if split and not splits:
+            raise InputError(f"{file}: names no splits, so it has no split '{split}'. Drop --split, or give --ids")
+        if split:
+            if split_name(split) not in splits:
+                raise InputError(f"{file}: {unknown('split', split, splits)}")
+            videos = [video for video in videos if video.split == split_name(split)]
+        elif len(splits) > 1 and ids is None:
+            raise InputError(f"{file}: holds the splits {some(splits)}. Choose one with --split, or give --ids")
+        if not any(text.strip() for video in videos for event in video.events for text in event.sentences):
+            raise InputError(f"{file}: every caption is empty{f' in the split {split!r}' if split else ''}")
+        annotations.append(videos)
+    references = join_annotations(annotations)
+    if ids is None:
+        return references
+    by_id = {video.id: video for video in references}
+    listed = read_ids(Path(ids), encoding)
+    matches = matching_ids(listed, by_id)
+    if absent := [name for name in listed if name not in matches]:
+        raise InputError(f"{ids}: the references have no video {some(absent)}")
+    return [by_id[matches[name]] for name in listed]
+
+
 def read_ids(path: Path, encoding: str | None = None, remark: Remark = warn) -> list[str]:
     """One id a line, a JSON list, or the videos of an annotation file."""
-    text = read_text(path, encoding, remark)
+    text = read_text(path, encoding)
     content = parse_json(text, path) if is_json(text) else None
     if isinstance(content, list) and not any(isinstance(each, dict) for each in content):
         names = validated(TypeAdapter(list[Name]), content, str(path))
@@ -93,17 +120,17 @@ def read_ids(path: Path, encoding: str | None = None, remark: Remark = warn) -> 
     return list(dict.fromkeys(names))
 
 
-def read_labels(path: Path, encoding: str | None = None, remark: Remark = warn) -> dict[str, str]:
+def read_labels(path: Path, encoding: str | None = None) -> dict[str, str]:
     """Each video's best class, from `{video: {class: score}}`."""
-    content = parse_json(read_text(path, encoding, remark), path)
+    content = parse_json(read_text(path, encoding), path)
     scores = validated(TypeAdapter(dict[Name, dict[Name, float]]), content, str(path))
     return {name: max(sorted(classes), key=classes.__getitem__) for name, classes in scores.items() if classes}
 
 
-def read_file_names(path: Path, encoding: str | None = None, remark: Remark = warn) -> dict[str, str]:
+def read_file_names(path: Path, encoding: str | None = None) -> dict[str, str]:
     """Each id's file name, from lines of `name id` as in MSVD's youtube_mapping.txt."""
     names: dict[str, str] = {}
-    for number, line in numbered_lines(read_text(path, encoding, remark)):
+    for number, line in numbered_lines(read_text(path, encoding)):
         parts = list(map(unquoted, line.rsplit(maxsplit=1)))
         if len(parts) != 2:
             raise InputError(f"{path}: line {number}: expected a file name, a space and an id")

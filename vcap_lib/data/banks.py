@@ -9,12 +9,10 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import Remark, is_json, parse_json, read_text, warn
 from vcap_lib.base.settings import validated
 from vcap_lib.data.annotations import parse_videos
-from vcap_lib.data.fields import CAPTION
-from vcap_lib.data.json_layouts import coco_file_names
-from vcap_lib.data.lines import read_captions_without_ids
+from vcap_lib.data.layouts import coco_file_names, read_captions_without_ids
 from vcap_lib.data.media import IMAGE_SUFFIXES, files_under
-from vcap_lib.data.model import CaptionedImage, Remarks
-from vcap_lib.data.table import find_header
+from vcap_lib.data.model import CAPTION, CaptionedImage, Remarks
+from vcap_lib.data.tables import find_header
 
 
 def read_captioned_images(path: str | Path, encoding: str | None = None, remark: Remark = warn) -> list[CaptionedImage]:
@@ -23,7 +21,7 @@ def read_captioned_images(path: str | Path, encoding: str | None = None, remark:
     The id is the picture's file name where the layout has one, and else the row's number from 0.
     """
     path = Path(path)
-    text = read_text(path, encoding, remark)
+    text = read_text(path, encoding)
     if not is_json(text) and not find_header(text) and (texts := read_captions_without_ids(text, path)):
         return [CaptionedImage(str(row), (caption,)) for row, caption in enumerate(texts) if caption]
     items = parse_videos(text, path, remark)

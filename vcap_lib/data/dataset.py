@@ -14,9 +14,8 @@ from vcap_lib.base.plugins import look_up
 from vcap_lib.base.settings import Settings
 from vcap_lib.data.annotations import join_annotations, read_file_names, read_ids, read_labels, read_videos
 from vcap_lib.data.demo import DemoSettings
-from vcap_lib.data.ids import matching_ids, one_spelling, without_extension
 from vcap_lib.data.letters import lacks_spaces
-from vcap_lib.data.media import FileFinder, stated_duration
+from vcap_lib.data.media import FileFinder, matching_ids, one_spelling, stated_duration, without_extension
 from vcap_lib.data.model import SPLITS, Event, Remarks, Video, merge_shared_spans, split_name
 
 _LATE_SPANS = "spans that end after their video, cut to it"
@@ -89,7 +88,7 @@ def load_dataset(settings: DataSettings, root: Path) -> Dataset:
             events, *others = filter(None, annotations)
             videos.append(Video(video.id, events, video.duration, split, video.label, tuple(others)))
     if settings.labels:
-        labels = _under_ids(read_labels(root / settings.labels, settings.encoding, remarks.add), videos)
+        labels = _under_ids(read_labels(root / settings.labels, settings.encoding), videos)
         videos = [replace(video, label=labels.get(video.id, video.label)) for video in videos]
     if settings.annotations and not any(getattr(settings, split) != SplitSettings() for split in SPLITS):
         strays = [video.id for video in read(settings.annotations) if video.split not in SPLITS]
@@ -161,7 +160,7 @@ def _find_media(videos: list[Video], settings: DataSettings, root: Path, remarks
     finder = FileFinder.of_videos(root / settings.videos)
     file_names = {}
     if settings.file_names:
-        file_names = _under_ids(read_file_names(root / settings.file_names, settings.encoding, remarks.add), videos)
+        file_names = _under_ids(read_file_names(root / settings.file_names, settings.encoding), videos)
     media = {}
     for video in videos:
         # ActivityNet's ids are YouTube's with "v_" in front, and downloads come named either way.

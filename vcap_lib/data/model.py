@@ -1,9 +1,14 @@
-"""The one data model: videos of events, and captioned images."""
+"""The one data model: videos of events, captioned images, and the types that readers check their fields with."""
 
 import math
+import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, StringConstraints, TypeAdapter
 
 from vcap_lib.base.errors import some
 
@@ -86,3 +91,23 @@ def merge_shared_spans(events: Iterable[Event]) -> tuple[Event, ...]:
     for event in events:
         sentences.setdefault((event.start, event.end), []).extend(event.sentences)
     return tuple(Event(tuple(texts), start, end) for (start, end), texts in sentences.items())
+
+
+def _whole_number_as_text(value: Any) -> Any:
+    # pandas writes 101 as 101.0 once a column has had a gap.
+    number = isinstance(value, int | float | str) and re.fullmatch(r"(-?\d+)(\.0)?", str(value))
+    return number[1] if number else value
+
+
+def _well_formed(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    # JSON can spell half of a surrogate pair, which no encoder takes afterwards.
+    return unicodedata.normalize("NFC", value.encode(errors="replace").decode()).replace("\xa0", " ")
+
+
+Name = Annotated[str, StringConstraints(min_length=1, strip_whitespace=True), BeforeValidator(_whole_number_as_text)]
+Caption = Annotated[str, StringConstraints(max_length=MAX_CAPTION_CHARACTERS), BeforeValidator(_well_formed)]
+Seconds = Annotated[float, Field(allow_inf_nan=False)]
+NAME: TypeAdapter[str] = TypeAdapter(Name)
+CAPTION: TypeAdapter[str] = TypeAdapter(Caption)

@@ -11,13 +11,10 @@ from pydantic import BaseModel, TypeAdapter
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import Remark, is_json, numbered_lines, parse_json, read_text, warn
 from vcap_lib.base.settings import validated
-from vcap_lib.data.fields import CAPTION, Caption, Seconds, entries
-from vcap_lib.data.ids import matching_ids
-from vcap_lib.data.json_layouts import CocoCaption
-from vcap_lib.data.lines import read_id_lines, unquoted, without_titles
-from vcap_lib.data.model import Event
-from vcap_lib.data.table import PREDICTIONS, SEPARATORS, Table, find_header, json_table, text_table
-from vcap_lib.data.table_layouts import table_events
+from vcap_lib.data.layouts import CocoCaption, entries, read_id_lines, table_events, unquoted, without_titles
+from vcap_lib.data.media import matching_ids
+from vcap_lib.data.model import CAPTION, Caption, Event, Seconds
+from vcap_lib.data.tables import PREDICTIONS, SEPARATORS, InputTable, find_header, json_table, text_table
 
 type Predictions = dict[str, list[Event]]
 
@@ -32,7 +29,7 @@ def read_predictions(
 ) -> Predictions:
     """Each video's predicted events, of one sentence each. Lines without ids are matched to the ids in `order`."""
     path = Path(path)
-    text = read_text(path, encoding, remark)
+    text = read_text(path, encoding)
     if is_json(text):
         return _read_json(parse_json(text, path), path, remark)
     if header := find_header(text, PREDICTIONS):
@@ -72,7 +69,7 @@ def _is_submitted(events: Any) -> bool:
     return isinstance(events, list) and all(isinstance(each, dict) and "sentence" in each for each in events)
 
 
-def _read_table(table: Table, remark: Remark) -> Predictions:
+def _read_table(table: InputTable, remark: Remark) -> Predictions:
     predictions: Predictions = {}
     for _, name, events in table_events(table, PREDICTIONS):
         predictions.setdefault(name, []).extend(events)

@@ -11,11 +11,9 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from vcap_lib.base.errors import InputError
-from vcap_lib.evaluation.added import added_names, added_scores
-from vcap_lib.evaluation.diversity import diversity
-from vcap_lib.evaluation.metric import Sums, ratio
-from vcap_lib.evaluation.metrics import ACCURACY, accuracy
+from vcap_lib.evaluation.metrics import ACCURACY, Sums, accuracy, diversity, ratio
 from vcap_lib.evaluation.soda import SODA
+from vcap_lib.evaluation.statistics import added_names, added_scores
 
 RESAMPLES = 1000
 ENOUGH_VIDEOS = 30  # to resample

@@ -66,7 +66,7 @@ def ptb_tokenize(texts: Iterable[str]) -> dict[str, str]:
     }
 
 
-class Meteor:
+class MeteorProcess:
     """One METEOR 1.5 process, started when it is first asked something."""
 
     def __init__(self) -> None:
@@ -106,16 +106,16 @@ class Meteor:
             self._process.communicate()
 
 
-_open_meteor: ContextVar[Meteor | None] = ContextVar("meteor", default=None)
+_open_meteor: ContextVar[MeteorProcess | None] = ContextVar("meteor", default=None)
 
 
 @contextmanager
-def shared_meteor() -> Iterator[Meteor]:
+def shared_meteor() -> Iterator[MeteorProcess]:
     """METEOR takes ten seconds to start, so all scoring inside this block uses one process."""
     if running := _open_meteor.get():
         yield running
         return
-    process = Meteor()
+    process = MeteorProcess()
     token = _open_meteor.set(process)
     try:
         yield process

@@ -1,10 +1,11 @@
-"""The standard metrics: BLEU, METEOR, ROUGE-L and CIDEr-D.
+"""What a metric is, and the standard ones: BLEU, METEOR, ROUGE-L, CIDEr-D and diversity.
 
 pycocoevalcap makes the statistics. Turning their sums into scores is done here, on arrays,
 so that a thousand resamples cost one matrix product.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
@@ -13,14 +14,49 @@ from pycocoevalcap.rouge import rouge
 
 from vcap_lib.base.progress import progress
 from vcap_lib.evaluation.java import shared_meteor
-from vcap_lib.evaluation.metric import Metric, Sums, named_scores, ratio
 
+type Sums = Mapping[str, Any]
+"""Each statistic's sum, and the number of `items`. The standard metrics also take arrays of sums."""
+
+NONSENSE = "abc123!@#"  # the dense protocol's reference for a prediction that overlaps no event
 ACCURACY = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D")
 _BLEU = ["length", "reference_length", *(f"{kind}_{n}" for kind in ("guessed", "correct") for n in range(1, 5))]
 _METEOR = ["weight", "reference_weight", "matched", "reference_matched", "chunks", "aligned"]
 # METEOR 1.5's parameters for English, and the weights of exact, stem, synonym and paraphrase matches.
 _ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
 _MATCHER_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])
+DIVERSITY = ("Div-1", "Div-2", "RE-4")
+
+
+class Metric:
+    """An item is a caption with its references. A subclass gets intervals, tables and the cache from two methods."""
+
+    tokenised = True  # whether it reads the protocol's tokens with spaces between them, or the texts as written
+    reads_corpus = False  # whether an item's statistics depend on the other items
+    higher_is_better = True
+    signature = ""  # what else its scores depend on, such as a model
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    def statistics(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Mapping[str, Any]:
+        """Each statistic's name, with a number for each item. A caption that is missing is empty."""
+        raise NotImplementedError
+
+    def score(self, sums: Sums) -> Any:
+        """The score on the scale of the tables, or several as `{name: score}`."""
+        raise NotImplementedError
+
+
+def named_scores(metric: Metric, sums: Sums) -> dict[str, Any]:
+    scores = metric.score(sums)
+    return dict(scores) if isinstance(scores, Mapping) else {metric.name: scores}
+
+
+def ratio(numerator: Any, denominator: Any) -> np.ndarray:
+    """The quotient, and 0 where there is nothing to divide by."""
+    return np.divide(numerator, denominator, out=np.zeros(np.shape(numerator)), where=denominator != 0)
 
 
 class Bleu(Metric):
@@ -79,7 +115,7 @@ class Rouge(Metric):
         return 100 * ratio(sums["rouge"], sums["items"])
 
 
-class Cider(Metric):
+class CiderD(Metric):
     name = "CIDEr-D"
     reads_corpus = True
 
@@ -99,9 +135,33 @@ class Cider(Metric):
 
 def standard(with_meteor: bool) -> list[Metric]:
     """METEOR comes last, as Java may still be starting."""
-    return [Bleu(), Rouge(), Cider(), *([Meteor()] if with_meteor else [])]
+    return [Bleu(), Rouge(), CiderD(), *([Meteor()] if with_meteor else [])]
 
 
 def accuracy(sums: Sums) -> dict[str, np.ndarray]:
     scores = {name: value for each in standard("matched" in sums) for name, value in named_scores(each, sums).items()}
     return {name: scores[name] for name in ACCURACY if name in scores}
+
+
+def plain_words(sentence: str) -> list[str]:
+    return sentence.lower().strip().removesuffix(".").replace(",", " ").split()
+
+
+def video_diversity(sentences: Sequence[str]) -> dict[str, float]:
+    texts = [plain_words(sentence) for sentence in sentences]
+    unigrams, bigrams, fourgrams = (
+        [tuple(words[at : at + n]) for words in texts for at in range(len(words) - n + 1)] for n in (1, 2, 4)
+    )
+    return {
+        "predicted": float(bool(sentences)),
+        "sentences": len(sentences),
+        "words": len(unigrams),
+        "div_1": len(set(unigrams)) / max(len(unigrams), 1),
+        "div_2": len(set(bigrams)) / max(len(unigrams), 1),
+        "re_4": (len(fourgrams) - len(set(fourgrams))) / max(len(fourgrams), 1),
+    }
+
+
+def diversity(sums: Sums) -> dict[str, np.ndarray]:
+    scores = {name: ratio(sums[name.lower().replace("-", "_")], sums["predicted"]) for name in DIVERSITY}
+    return scores | {"Length": ratio(sums["words"], sums["sentences"])}

@@ -12,7 +12,7 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.data.model import Event, Video, merge_shared_spans
 from vcap_lib.data.predictions import Predictions
 from vcap_lib.evaluation.java import ptb_tokenize
-from vcap_lib.evaluation.metric import NONSENSE
+from vcap_lib.evaluation.metrics import NONSENSE
 
 THRESHOLDS = (0.3, 0.5, 0.7, 0.9)
 MAX_DENSE_PREDICTIONS = 1000

@@ -9,7 +9,7 @@ import numpy as np
 
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.progress import progress
-from vcap_lib.evaluation.metric import NONSENSE, Metric, Sums, ratio
+from vcap_lib.evaluation.metrics import NONSENSE, Metric, Sums, ratio
 
 MODEL, REVISION = "sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 _MAX_TOKENS = 256  # the model's own limit

@@ -15,14 +15,19 @@ from vcap_lib.base.errors import InputError, some, unknown
 from vcap_lib.data.letters import lacks_spaces, other_letters
 from vcap_lib.data.model import Event, Video, merge_shared_spans
 from vcap_lib.data.predictions import Predictions, with_ids_of
-from vcap_lib.evaluation.added import MetricName, added_names, beyond_the_standard, find_metric
-from vcap_lib.evaluation.diversity import plain_words, video_diversity
 from vcap_lib.evaluation.intervals import ENOUGH_VIDEOS, estimate, point_scores, scores_from_sums
 from vcap_lib.evaluation.java import ptb_tokenize, shared_meteor
-from vcap_lib.evaluation.metric import Metric
+from vcap_lib.evaluation.metrics import Metric, plain_words, video_diversity
 from vcap_lib.evaluation.protocols import MAX_DENSE_PREDICTIONS, PROTOCOLS, TOKENISATIONS
 from vcap_lib.evaluation.soda import SIGNATURE, SODA
-from vcap_lib.evaluation.statistics import added_statistics, standard_statistics
+from vcap_lib.evaluation.statistics import (
+    MetricName,
+    added_names,
+    added_statistics,
+    beyond_the_standard,
+    find_metric,
+    standard_statistics,
+)
 
 type Texts = Mapping[Any, str | Sequence[str]]
 

@@ -13,8 +13,7 @@ import torch
 
 from vcap_lib.base.arrays import open_hdf5
 from vcap_lib.base.errors import InputError, some
-from vcap_lib.data.ids import without_extension
-from vcap_lib.data.media import FileFinder, files_under
+from vcap_lib.data.media import FileFinder, files_under, without_extension
 from vcap_lib.data.model import Video
 from vcap_lib.features.streams import Rows, StreamSettings
 

@@ -9,20 +9,20 @@ from statistics import fmean, mode
 
 from vcap_lib.base.errors import unknown
 from vcap_lib.base.files import write_text
-from vcap_lib.evaluation.added import added_names
 from vcap_lib.evaluation.comparison import (
     BEYOND_CHANCE,
     FEW_VIDEOS,
     TEST_NOTES,
     Comparison,
+    Lengths,
     format_p,
     mean_scores,
     runs_of,
 )
 from vcap_lib.evaluation.intervals import Estimate, difference, estimate, holm
-from vcap_lib.evaluation.length import Lengths
 from vcap_lib.evaluation.scoring import Result, scored_on
 from vcap_lib.evaluation.soda import SODA
+from vcap_lib.evaluation.statistics import added_names
 from vcap_lib.figures.latex import latex_table
 
 THESIS_METRICS = ("METEOR", "BLEU-4", "CIDEr-D", "Vocabulary", "Length", "Div-1", "Div-2", "RE-4")

@@ -11,8 +11,7 @@ from urllib.parse import quote
 from vcap_lib.base.errors import InputError, some
 from vcap_lib.base.files import replacing
 from vcap_lib.base.progress import progress, say
-from vcap_lib.data.ids import matching_ids
-from vcap_lib.data.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, FileFinder, files_under
+from vcap_lib.data.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, FileFinder, files_under, matching_ids
 from vcap_lib.data.model import Video
 from vcap_lib.features.frames import event_pictures, length_of
 

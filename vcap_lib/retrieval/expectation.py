@@ -9,8 +9,7 @@ from scipy.sparse import csr_array
 from vcap_lib.base.arrays import unit_length
 from vcap_lib.base.errors import InputError
 from vcap_lib.retrieval.bank import Bank
-from vcap_lib.text.cider import Cider
-from vcap_lib.text.cider_index import CiderIndex
+from vcap_lib.text.cider import Cider, CiderIndex
 
 MOST_ENTRIES = 20_000  # their kernel takes 1.6 GB
 # Both were chosen by cross-validation on the training clips of msrvtt-5k.

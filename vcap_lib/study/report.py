@@ -16,7 +16,7 @@ from vcap_lib.study.looking import write_pages
 from vcap_lib.study.study import Row, Study
 from vcap_lib.study.tables import tables, verdict
 from vcap_lib.study.unit import Unit
-from vcap_lib.text.endings import dangling_share
+from vcap_lib.text.phrases import dangling_share
 
 _SECTIONS = {
     "paragraph_": (

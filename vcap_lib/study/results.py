@@ -10,7 +10,7 @@ from vcap_lib.base.spreadsheets import write_csv
 from vcap_lib.base.versions import versions
 from vcap_lib.data.model import SPLITS
 from vcap_lib.data.predictions import as_submission
-from vcap_lib.evaluation.added import added_names
+from vcap_lib.evaluation.statistics import added_names
 from vcap_lib.figures.tables import DENSE_METRICS
 from vcap_lib.study.cache import code_version
 from vcap_lib.study.study import Row, Study

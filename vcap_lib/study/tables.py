@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from vcap_lib.evaluation.added import added_names
-from vcap_lib.evaluation.comparison import format_p, mean_scores, runs_of
+from vcap_lib.evaluation.comparison import Lengths, format_p, mean_scores, runs_of
 from vcap_lib.evaluation.intervals import ENOUGH_VIDEOS, difference, holm
-from vcap_lib.evaluation.length import Lengths
 from vcap_lib.evaluation.scoring import Result, scored_on
 from vcap_lib.evaluation.soda import SODA
+from vcap_lib.evaluation.statistics import added_names
 from vcap_lib.figures.tables import PAPER_METRICS, THESIS_METRICS, Table, comparable, dense_table, score_table
 from vcap_lib.study.catalogue import CLUSTER_LOSS_ROWS, TABLE_5_1, TABLE_5_2
 from vcap_lib.study.study import Row, Study

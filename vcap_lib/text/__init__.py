@@ -1,9 +1,7 @@
 """Vocabulary, word vectors, phrases, Word Mover's Distance and word clusters."""
 
-from vcap_lib.text.clusters import cluster_words
 from vcap_lib.text.phrases import Phrase, extract_phrases
-from vcap_lib.text.spelling import spelling_similarity
-from vcap_lib.text.vectors import load_vectors
+from vcap_lib.text.vectors import cluster_words, load_vectors, spelling_similarity
 from vcap_lib.text.vocabulary import Vocabulary
 from vcap_lib.text.wmd import WordMover
 

@@ -1,8 +1,9 @@
-"""Noun and verb phrases, found by part-of-speech patterns."""
+"""Noun and verb phrases, found by part-of-speech patterns, and sentences that stop in mid-phrase."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from statistics import fmean
 from typing import TYPE_CHECKING, Literal
 
 from vcap_lib.base.progress import progress
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 MAX_PHRASES = 10
 # The tagger takes these for nouns where a caption uses them loosely, as in "looking down to up".
 _DIRECTIONS = {"up", "down", "out", "off", "over"}
+_NEVER_LAST = {"a", "an", "the", "his", "their", "its", "and", "or", "while", "is", "are"}
+_NEVER_LAST |= {"of", "with", "in", "on", "to", "at", "for", "from", "about"}
 
 
 @dataclass(frozen=True)
@@ -48,3 +51,8 @@ def pool_phrases(by_caption: Iterable[Iterable[Phrase]]) -> list[Phrase]:
         for phrase in phrases:
             distinct.setdefault(phrase.text, phrase)
     return list(distinct.values())[:MAX_PHRASES]
+
+
+def dangling_share(sentences: Iterable[str]) -> float:
+    """The share of sentences that end in an article, a conjunction, a common preposition or the like."""
+    return fmean(bool(_NEVER_LAST.intersection(split_words(sentence)[-1:])) for sentence in sentences)

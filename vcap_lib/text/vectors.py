@@ -1,16 +1,21 @@
-"""Word vectors in gensim's form: spaCy's large English ones, or a word2vec or GloVe file."""
+"""Word vectors from spaCy or a file, vectors for misspelt words, and clusters of words by k-means."""
 
 import importlib.util
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import batched
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from rapidfuzz.distance import LCSseq, Prefix
+from rapidfuzz.process import cdist
 
 from vcap_lib.base.arrays import unit_length
 from vcap_lib.base.errors import InputError
-from vcap_lib.text.spelling import nearest_spellings
+from vcap_lib.base.progress import say
+from vcap_lib.text.vocabulary import split_words
 
 if TYPE_CHECKING:
     from gensim.models import KeyedVectors
@@ -81,3 +86,67 @@ def stand_ins(words: Iterable[str], known: Sequence[str], vectors: "KeyedVectors
         matrix = unit_length(vectors[targets])
         nearest |= {word: targets[int((matrix @ vectors[word]).argmax())] for word in with_vector}
     return nearest
+
+
+def spelling_similarity(first: str, second: str) -> float:
+    """The mean of three normalised lengths: the longest common subsequence, prefix and substring."""
+    substring = SequenceMatcher(None, first, second, autojunk=False).find_longest_match().size
+    lengths = LCSseq.similarity(first, second), Prefix.similarity(first, second), substring
+    return sum(length**2 for length in lengths) / (3 * len(first) * len(second))
+
+
+def nearest_spellings(words: Sequence[str], candidates: Sequence[str]) -> dict[str, str]:
+    """Each word's most similar candidate; of equals, the earliest."""
+    candidate_lengths = np.array([len(candidate) for candidate in candidates], np.float32)
+    nearest = {}
+    for batch in batched(words, 64):
+        subsequences = cdist(batch, candidates, scorer=LCSseq.similarity, dtype=np.uint16, workers=-1)
+        prefixes = cdist(batch, candidates, scorer=Prefix.similarity, dtype=np.uint16, workers=-1)
+        for word, subsequence, prefix in zip(batch, subsequences, prefixes, strict=True):
+            # The substring is slow to find, but it lies between the prefix and the subsequence.
+            # That bounds the measure on both sides, and leaves few candidates to work out.
+            long, short = (np.square(each, dtype=np.float32) / candidate_lengths for each in (subsequence, prefix))
+            upper = (2 * long + short) / (3 * len(word))
+            best, best_score = 0, 0.0
+            hopeful = np.flatnonzero(upper > max(0, (long + 2 * short).max() / (3 * len(word)) - 1e-5))
+            for at in hopeful[np.argsort(-upper[hopeful], kind="stable")]:
+                if upper[at] < best_score - 1e-5:
+                    break
+                if ((similarity := spelling_similarity(word, candidates[at])), -at) > (best_score, -best):
+                    best, best_score = at, similarity
+            nearest[word] = candidates[best]
+    return nearest
+
+
+def cluster_words(
+    tokens: Sequence[str],
+    clusters: int = 20,
+    *,
+    special: Collection[str] = (),
+    seed: int = 0,
+    vectors: "KeyedVectors | None" = None,
+) -> np.ndarray:
+    """Each token's cluster, as `ClusterLoss.of_ids` takes them: -1 for the `special` ones and for punctuation."""
+    # Tokenizers mark where a word begins or goes on: "Ġdog", "▁dog", "##s".
+    words = ["" if token in special else "".join(split_words(token.lstrip("Ġ▁Ċ"))) for token in tokens]
+    if not (distinct := list(filter(None, dict.fromkeys(words)))):
+        raise InputError("none of the tokens is a word")
+    points, _ = vectors_with_fallback(distinct, load_vectors() if vectors is None else vectors)
+    found = dict(zip(distinct, cosine_kmeans(points, clusters, seed)[0].tolist(), strict=True))
+    return np.array([found.get(word, -1) for word in words])
+
+
+def cosine_kmeans(vectors: np.ndarray, clusters: int, seed: int, iterations: int = 25) -> tuple[np.ndarray, np.ndarray]:
+    """Each vector's cluster, and its cosine to that cluster's centre."""
+    from sklearn.cluster import KMeans, kmeans_plusplus
+
+    points = unit_length(vectors)
+    if len(points) <= clusters:
+        say(f"  {len(points)} words cannot fill {clusters} clusters, so each word is a cluster of its own")
+        return np.arange(len(points)), np.ones(len(points))
+    centres, _ = kmeans_plusplus(points, clusters, random_state=seed)
+    for _ in range(iterations):
+        # scikit-learn measures Euclidean distance, which orders as the cosine does while the centres have length one.
+        centres = unit_length(KMeans(clusters, init=centres, n_init=1, max_iter=1).fit(points).cluster_centers_)
+    cosines = points @ centres.T
+    return cosines.argmax(1), cosines.max(1)

@@ -15,10 +15,9 @@ from torch import Tensor, nn
 
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.plugins import look_up, short_name
-from vcap_lib.evaluation.added import scores_of_rows
-from vcap_lib.evaluation.metric import Metric
-from vcap_lib.evaluation.metrics import Bleu, Meteor, Rouge
+from vcap_lib.evaluation.metrics import Bleu, Meteor, Metric, Rouge
 from vcap_lib.evaluation.sbert import Sbert
+from vcap_lib.evaluation.statistics import scores_of_rows
 from vcap_lib.models.settings import DISCRIMINATORS
 from vcap_lib.text.cider import Cider, Frequencies
 from vcap_lib.text.vocabulary import split_words

@@ -24,7 +24,7 @@ from vcap_lib.retrieval.bank import Bank, BankSettings, query_vectors, write_ban
 from vcap_lib.study.stage import PartedStage, Stage
 from vcap_lib.study.stages.features import Events
 from vcap_lib.study.stages.sources import Sources
-from vcap_lib.text.agreement import central_caption
+from vcap_lib.text.cider import central_caption
 
 _EMBEDDED_A_PART = 512
 _IMPORTED_A_PART = 20_000

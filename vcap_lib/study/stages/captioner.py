@@ -23,7 +23,7 @@ from vcap_lib.study.stages.continued import Continuation
 from vcap_lib.study.stages.material import Material
 from vcap_lib.study.stages.text import ClusterStage
 from vcap_lib.study.stages.trained import TrainedStage
-from vcap_lib.text.endings import dangling_share
+from vcap_lib.text.phrases import dangling_share
 from vcap_lib.training.captioning import captioning_task, chance_cross_entropy, validation_cross_entropy
 from vcap_lib.training.loop import History
 from vcap_lib.training.losses import LOSSES, ClusterLoss, Loss, LossSettings, cross_entropy, scaled_cross_entropy

@@ -17,7 +17,7 @@ from vcap_lib.base.progress import progress, say
 from vcap_lib.base.weights import save_weights
 from vcap_lib.captioning.events import read_events
 from vcap_lib.captioning.proposers import Course, Propose, State, named_proposer, within
-from vcap_lib.data.ids import matching_ids
+from vcap_lib.data.media import matching_ids
 from vcap_lib.data.model import Event, Remarks, Video
 from vcap_lib.features.events import EventFeatures, Span, Timeline, write_event_features
 from vcap_lib.features.streams import Rows, row_times

@@ -12,8 +12,8 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import read_json, write_json
 from vcap_lib.data.model import Video
 from vcap_lib.data.predictions import Predictions
-from vcap_lib.evaluation.added import beyond_the_standard, find_metric
 from vcap_lib.evaluation.scoring import Result, measure, score, with_metric
+from vcap_lib.evaluation.statistics import beyond_the_standard, find_metric
 from vcap_lib.study.cache import digest
 from vcap_lib.study.stage import Stage
 from vcap_lib.study.stages.captions import PredictionStage

@@ -17,8 +17,7 @@ from vcap_lib.study.stage import Stage
 from vcap_lib.study.stages.features import Events
 from vcap_lib.study.stages.sources import Sources
 from vcap_lib.text.cider import Frequencies
-from vcap_lib.text.clusters import cosine_kmeans
-from vcap_lib.text.vectors import load_vectors, vectors_with_fallback
+from vcap_lib.text.vectors import cosine_kmeans, load_vectors, vectors_with_fallback
 from vcap_lib.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
