@@ -101,7 +101,29 @@ def test_two_videos_of_one_name_get_a_subtitle_file_each(folder, tmp_path, vcap)
     files = [write_video(tmp_path / part / "clip.mp4", [90] * 4) for part in "ab"]
     assert vcap("caption", *files, "--model", folder, "--format", "srt")[0] == 2
     assert vcap("caption", *files, "--model", folder, "--format", "srt", "--out", tmp_path / "out")[0] == 0
-    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == ["clip-1.srt", "clip-2.srt"]
+    assert sorted(file.name for file in (tmp_path / "out").glob("*.srt")) == ["clip-1.srt", "clip-2.srt"]
+
+
+def test_videos_of_one_name_keep_their_own_files_over_separate_calls(folder, tmp_path, vcap):
+    def written(file, format):
+        return vcap("caption", file, "--model", folder, "--format", format, "--out", tmp_path / "out")[1].split("/")[-1]
+
+    a, b = (write_video(tmp_path / part / "clip.mp4", [90] * 4) for part in "ab")
+    calls = [written(a, "srt"), written(b, "vtt"), written(b, "srt"), written(a, "srt")]
+    assert "".join(calls).split() == ["clip.srt", "clip-1.vtt", "clip-1.srt", "clip.srt"]
+    assert written(write_video(a, [20] * 8), "srt") == "clip-2.srt\n"
+    assert not (tmp_path / "out/outdated").exists()
+
+
+def test_captions_replace_neither_a_user_s_subtitles_nor_corrections_nor_the_events(folder, tmp_path, vcap):
+    caption = ["caption", write_video(tmp_path / "clip.mp4", [90] * 4), "--model", folder, "--out", tmp_path]
+    assert [vcap(*caption, "--format", format)[0] for format in ("vtt", "json")] == [0, 0]
+    for format in ("srt", "vtt"):
+        (file := tmp_path / f"clip.{format}").write_text("mine")
+        status, _, err = vcap(*caption, "--format", format)
+        assert status == 2 and file.name in err and file.read_text() == "mine"
+    status, _, err = vcap(*caption, "--format", "json", "--events", tmp_path / "clip.json")
+    assert status == 2 and "holds the events" in err
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def score(
     per_video: Annotated[Path | None, typer.Option(metavar="FILE", help="Write each video's scores as CSV.")] = None,
 ) -> None:
     """Score predictions, with 95% intervals."""
-    from vcap_lib.base.spreadsheets import write_csv
+    from vcap_lib.base.outputs import write_csv
 
     _require_writable(per_video, [predictions, *references, ids])
     *_, (result,) = _score_files([predictions], references, protocol, split, ids, encoding, metric or [])

@@ -10,6 +10,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from vcap_lib.base.errors import InputError
+from vcap_lib.base.files import write_text
+from vcap_lib.base.outputs import OutputFolder
 from vcap_lib.base.progress import FOR_THE_REPORT, say
 from vcap_lib.data.model import Video
 from vcap_lib.evaluation.scoring import Result
@@ -91,16 +93,31 @@ class Chapter:
         from IPython.display import Image, display
         from matplotlib import pyplot
 
-        path = save_figure(figure, self._folder_for(name) / name, self.study.settings.notice)
+        stem = (self._folder_for(name) / name).relative_to(self.study.out).as_posix()
+        with OutputFolder(self.study.out).writing([f"{stem}.pdf", f"{stem}.png"]):
+            path = save_figure(figure, self.study.out / stem, self.study.settings.notice)
         pyplot.close(figure)
         display(Image(path.read_bytes(), width=round(110 * figure.get_figwidth()), alt=name.replace("_", " ")))
+
+    def save(self, name: str, text: str) -> Path:
+        """Write a text file into the run's folder, and return its path.
+
+        Outside `vcap run`, the name gets a checksum of the text, so that the run's own file stays.
+        """
+        path = self.study.out / name
+        if not os.environ.get(FOR_THE_REPORT):
+            path = path.with_stem(f"{path.stem}-{digest(text)[:6]}")
+        with OutputFolder(self.study.out).writing([path.relative_to(self.study.out).as_posix()]):
+            write_text(path, text)
+        return path
 
     def _folder_for(self, name: str) -> Path:
         study, unit, report = self.study, self.unit, self.study.out / "index.html"
         is_changed = unit.settings != study.unit(unit.variant).settings or unit.seed != study.settings.seeds[0]
         if not os.environ.get(FOR_THE_REPORT):
             is_shown = report.exists() and f'"figures/{quote(name)}.png"' in report.read_text("utf-8")
-            is_changed = is_changed or is_shown or bool(study.assignments)
+            foreign = OutputFolder(study.out).foreign([f"figures/{name}.pdf", f"figures/{name}.png"])
+            is_changed = is_changed or is_shown or bool(study.assignments) or bool(foreign)
         folder = study.out / "figures"
         return (
             folder / f"changed-{digest([study._cache.plain(unit.settings), unit.seed])[:6]}" if is_changed else folder

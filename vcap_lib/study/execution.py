@@ -11,6 +11,7 @@ from unittest.mock import patch
 import torch
 
 from vcap_lib.base.errors import InputError
+from vcap_lib.base.outputs import OutputFolder
 from vcap_lib.base.progress import FOR_THE_REPORT, say
 from vcap_lib.report.chapters import write_chapter_pages
 from vcap_lib.study.loading import packaged
@@ -39,14 +40,15 @@ def _execute(folder: Path, notebook: str, parameters: dict[str, Any]) -> None:
 
     say(f"executing {notebook}" + (f" on {parameters['variant']}" if "variant" in parameters else ""))
     try:
-        papermill.execute_notebook(
-            packaged("notebooks") / f"{notebook}.ipynb",
-            folder / f"{notebook}.ipynb",
-            parameters,
-            progress_bar=False,
-            request_save_on_cell_execute=False,
-            extra_arguments=["--log-level=ERROR"],
-        )
+        with OutputFolder(folder.parent).writing([f"{folder.name}/{notebook}.ipynb"]):
+            papermill.execute_notebook(
+                packaged("notebooks") / f"{notebook}.ipynb",
+                folder / f"{notebook}.ipynb",
+                parameters,
+                progress_bar=False,
+                request_save_on_cell_execute=False,
+                extra_arguments=["--log-level=ERROR"],
+            )
     except papermill.PapermillExecutionError as error:
         if error.ename in ("InputError", "OSError"):
             raise InputError(f"{notebook}: {error.evalue}") from None

@@ -6,7 +6,7 @@ import pandas as pd
 
 from vcap_lib.base.device import describe_device
 from vcap_lib.base.files import write_json, write_text
-from vcap_lib.base.spreadsheets import write_csv
+from vcap_lib.base.outputs import write_csv
 from vcap_lib.base.versions import versions
 from vcap_lib.data.model import SPLITS
 from vcap_lib.data.predictions import as_submission

@@ -19,8 +19,8 @@ from vcap_lib.study.inputs import few_updates, require_inputs
 from vcap_lib.study.jobs import builder
 from vcap_lib.study.needs import require_java
 from vcap_lib.study.report import write_report
-from vcap_lib.study.results import write_circumstances, write_results
-from vcap_lib.study.run_folder import set_outdated_aside
+from vcap_lib.study.results import scores_frame, write_circumstances, write_results
+from vcap_lib.study.run_folder import require_own_folder, set_outdated_aside, writing_results
 from vcap_lib.study.stage import Stage, WaitingForShards, following, upstream
 from vcap_lib.study.study import Row, Study
 from vcap_lib.study.sweeps import MARK
@@ -98,6 +98,7 @@ class Run:
             )
         if jobs > 1 and (shard[1] > 1 or launched_by_torchrun() or self.only):
             raise InputError("--jobs shares out a whole run, so it cannot go with --shard, --only or torchrun")
+        require_own_folder(self.study.out, self.notebooks)
         pending = self.pending(force)
         require_java(pending, self.stop_before is None)  # better missed now than after training
         require_inputs(self.study, self.units, pending)
@@ -115,11 +116,19 @@ class Run:
                 if self.stop_before:
                     say(f"stopped before the stage {self.stop_before}. Run again without --stop-before to go on")
                     return None
-                rows = self.study.finished(*self.units, *self._swept)
         except WaitingForShards as stage:
             say(f"This shard has done its part of: {stage}. Run it again once the other shards have done theirs.")
             return None
-        set_outdated_aside(self.study, rows)
+        with writing_results(self.study.out, self.notebooks):
+            rows = self._write(chosen)
+        say(f"finished in {time.monotonic() - started:.0f} s")
+        return rows
+
+    def _write(self, chosen: list[Unit]) -> list[Row]:
+        """Write the results and the report. Returns all finished rows of the study."""
+        with shared_meteor():
+            rows = self.study.finished(*self.units, *self._swept)
+        set_outdated_aside(self.study.out, scores_frame(self.study, rows))
         write_results(self.study, rows)  # so that a fault in a notebook loses no score
         for unit in [] if self.only else [*self.units, *chosen]:
             unit.save_model(self.study.out / "models" / f"{unit.variant}.seed{unit.seed}")
@@ -134,7 +143,6 @@ class Run:
         if rows:
             write_circumstances(self.study, self.units[0])
         write_report(self.study, self.units[0], rows)
-        say(f"finished in {time.monotonic() - started:.0f} s")
         return rows
 
     def give_titles(self) -> None:
