@@ -26,7 +26,7 @@ from vcap_lib.bench.workloads import activitynet, first_file
 from vcap_lib.evaluation.java import java_command
 from vcap_lib.features.backbones import load_backbone
 from vcap_lib.features.extraction import Clip, choose, chosen_frames, extract
-from vcap_lib.features.frames import Frames, look_at, picture
+from vcap_lib.features.frames import Frames, picture, with_frames
 from vcap_lib.features.store import FeatureStore, write_part
 from vcap_lib.features.streams import StreamSettings
 from vcap_lib.retrieval.retriever import order_by_consensus
@@ -77,7 +77,7 @@ def frames(data: Path, seconds: int = 600, width: int = 640, height: int = 360) 
                 container.streams.video[0].thread_type = "AUTO"
                 return [frame.to_image() for at, frame in enumerate(container.decode(video=0)) if at in numbers]
 
-        our_seconds, their_seconds, found, expected = race(lambda: look_at(clip.path, 1, look), baseline)
+        our_seconds, their_seconds, found, expected = race(lambda: with_frames(clip.path, 1, look), baseline)
     same = sum(one == other for one, other in zip(found, expected, strict=True))
     work = f"8 frames of {seconds} s of generated H.264, {width} x {height}, with a key frame in {_KEY_EVERY}"
     return Measurement(8 / our_seconds, 8 / their_seconds, "frames/s", same == 8, f"{same} of 8 are the same", work)
