@@ -29,14 +29,14 @@ def choice(words, events, earlier=([], []), retrieved=([], [])):
     return Choice(candidates, DATA.inputs([0, 1]), list(earlier), list(retrieved), DATA.vocabulary, [0, 1], said)
 
 
-def judges():
+def discriminators():
     torch.manual_seed(1)
     sizes = DiscriminatorSettings(width=8), DATA.stream_widths, len(DATA.vocabulary)
     return {kind: build_discriminator(kind, *sizes).eval() for kind in HYBRID}
 
 
 def hybrid_decoder():
-    scorers = {kind: discriminator_scorer(kind, judge) for kind, judge in judges().items()}
+    scorers = {kind: discriminator_scorer(each) for kind, each in discriminators().items()}
     return Decoder(
         NetworkCaptioner(tiny.captioner(DATA)), "sample", DecodingSettings(samples=12, temperature=0.5), scorers, HYBRID
     )
@@ -59,12 +59,17 @@ def test_eq_21_to_23_take_the_best_weighted_sum(selector, totals, winner):
 
 
 def test_pairwise_meets_the_last_sentence_and_similarity_the_closest_caption():
-    def sum_of_first_words(sentences, others):
-        return torch.tensor([float(a[0] + b[0]) for a, b in zip(sentences, others, strict=True)])
+    def scorer(kind):
+        network = build_discriminator(kind, DiscriminatorSettings(width=2), {}, 9)
+        network.forward = lambda sentences, others: (
+            torch.tensor([*map(sum, sentences)]) + torch.tensor([*map(sum, others)])
+        )
+        return discriminator_scorer(network)
 
     offered = choice([(4,), (5,)], [0, 1], earlier=[[], [(10,), (12,)]], retrieved=[[(30,), (40,)], [(50,)]])
-    assert discriminator_scorer("pairwise", sum_of_first_words)(offered).tolist() == [0, 17]
-    assert discriminator_scorer("similarity", sum_of_first_words)(offered).tolist() == [34, 55]
+    assert scorer("pairwise")(offered).tolist() == [0, 17]
+    assert scorer("similarity")(offered).tolist() == [34, 55]
+    assert scorer("pairwise")(choice([(4,), (5,)], [0, 1])).tolist() == [0, 0]
 
 
 def test_paragraphs_are_those_of_one_pass_for_each_sample():
@@ -75,7 +80,7 @@ def test_paragraphs_are_those_of_one_pass_for_each_sample():
         for at in range(3)
     ]
     with torch.no_grad():
-        expected = plain.choose_sentences(decoder.captioner.network, judges(), places, 0.5)
+        expected = plain.choose_sentences(decoder.captioner.network, discriminators(), places, 0.5)
     assert len(videos) > 1
     assert [worded(*said) for said in decoder.describe(DATA, videos).values()] == [
         *map(list, zip(*expected, strict=True))

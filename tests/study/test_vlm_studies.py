@@ -72,10 +72,9 @@ def test_a_table_says_which_rows_may_have_seen_the_videos(study):
     assert f"{CAVEAT} (vlm)." in made["all_systems"]._repr_html_() and CAVEAT not in made["cluster_loss"].caption
 
 
-def test_tuning_resumes_from_a_checkpoint_of_the_adapter_alone(file, study, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("vcap_lib.training.loop.CHECKPOINT_SECONDS", 0)
+def test_tuning_resumes_from_a_checkpoint_of_the_adapter_alone(file, study, tmp_path, capsys):
     short = {"vlm.lora.epochs": 2}
-    with patch.object(Monitor, "epoch", side_effect=[None, KeyboardInterrupt]), pytest.raises(KeyboardInterrupt):
+    with patch.object(Monitor, "epoch", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
         study.unit("vlm-lora", overrides=short).history()
     (checkpoint,) = study._cache.root.rglob("checkpoint.safetensors")
     assert all("lora_" in name or name.startswith("adam/") for name in load_file(checkpoint))

@@ -24,16 +24,16 @@ def clock(monkeypatch):
     monkeypatch.setattr(loop, "monotonic", lambda: CLOCK.seconds)
 
 
-def train(folder, merits=(1, 2, 3, 4), loss=cross_entropy, epochs=4, **changes):
-    """Validation gives the merits in turn, and is interrupted by None. An epoch takes three minutes."""
-    model, merits = tiny.captioner(DATA), iter(merits)
+def train(folder, scores=(1, 2, 3, 4), loss=cross_entropy, epochs=4, **changes):
+    """Validation gives the scores in turn, and is interrupted by None. An epoch takes three minutes."""
+    model, scores = tiny.captioner(DATA), iter(scores)
     model.dropout.p = 0.3
 
     def validate():
         CLOCK.seconds += 180
-        if (merit := next(merits)) is None:
+        if (score := next(scores)) is None:
             raise KeyboardInterrupt
-        return {"selection_score": merit}
+        return {"selection_score": score}
 
     settings = GeneratorSettings(
         epochs=epochs, learning_rate=0.01, decay_every=2, batch_size=4, context_from=1, **changes
@@ -45,15 +45,15 @@ def train(folder, merits=(1, 2, 3, 4), loss=cross_entropy, epochs=4, **changes):
 def test_resumed_training_ends_with_the_weights_of_an_unbroken_run(tmp_path, changes):
     expected, history = train(tmp_path / "unbroken", [1, 2, 3, 4], **changes)
     with pytest.raises(KeyboardInterrupt):
-        train(tmp_path / "broken", [1, 2, 3, None], **changes)  # the third epoch is not saved
-    weights, resumed = train(tmp_path / "broken", [3, 4], **changes)
+        train(tmp_path / "broken", [1, 2, 3, None], **changes)
+    weights, resumed = train(tmp_path / "broken", [4], **changes)
     assert_close(weights, expected, rtol=0, atol=0)
     assert resumed == history and history[-1]["loss"] < history[0]["loss"]
 
 
 def test_checkpoints_follow_the_clock_and_keep_a_best_epoch_that_lay_between_two(tmp_path, monkeypatch):
     saved, save = [], loop._save
-    monkeypatch.setattr(loop, "_save", lambda *state: saved.append(len(state[3])) or save(*state))
+    monkeypatch.setattr(loop, "_save", lambda *state: saved.append(len(state[1].history)) or save(*state))
     expected, _ = train(tmp_path / "unbroken", [9, 2, 3, 4, 5], epochs=5)
     assert saved == [2, 4, 5]
     with pytest.raises(KeyboardInterrupt):
@@ -66,7 +66,7 @@ def test_the_best_epoch_is_kept(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("merits", "changes", "epochs"),
+    ("scores", "changes", "epochs"),
     [
         ([1, 5, 2, 3, 9], {"patience": 2}, 4),
         ([1, 5, 2, 6, 7, 7, 7, 9], {"patience": 2}, 7),
@@ -75,8 +75,8 @@ def test_the_best_epoch_is_kept(tmp_path):
         ([1, 2, 3, 4, 5, 6, 7, 8], {"patience": 1}, 8),
     ],
 )
-def test_training_ends_once_validation_stops_improving(tmp_path, merits, changes, epochs):
-    weights, history = train(tmp_path, merits, epochs=8, **changes)
+def test_training_ends_once_validation_stops_improving(tmp_path, scores, changes, epochs):
+    weights, history = train(tmp_path, scores, epochs=8, **changes)
     assert len(history) == epochs
     again, resumed = train(tmp_path, [None], epochs=8, **changes)  # which would interrupt another epoch
     assert resumed == history

@@ -74,7 +74,9 @@ def infer_through_onednn(network: nn.Module) -> None:
             return nn.Linear.forward(layer, inputs)
         return torch.ops.mkldnn._linear_pointwise(inputs, layer.weight, layer.bias, "none", [], "")
 
-    for layer in network.modules() if onednn_is_faster() else ():
+    if not onednn_is_faster():
+        return
+    for layer in network.modules():
         if type(layer) is nn.Linear and layer.weight.is_cpu:
             layer.forward = partial(forward, layer)  # type: ignore[method-assign]
 

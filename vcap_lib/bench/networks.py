@@ -37,6 +37,8 @@ from vcap_lib.training.losses import cross_entropy
 
 _BATCH = 16
 _GENERATOR_VIDEOS = 96
+_VIDEOS, _EVENTS = 16, 3
+_BASELINE_SAMPLES = 10  # each sample is a pass of its own, so the time of 100 follows from these
 
 
 def thesis_generator(examples: Examples) -> Generator:
@@ -124,10 +126,6 @@ def _compare[M: Network](
     return Measurement(count / our_seconds, count / their_seconds, unit, error < 1e-3, check, work, details)
 
 
-_VIDEOS, _EVENTS = 16, 3
-_BASELINE_SAMPLES = 10  # each sample is a pass of its own, so the time of 100 follows from these
-
-
 def _held_out(examples: Examples, data: Path) -> dict[str, range]:
     """With equally many events in every video, a baseline wastes nothing on videos that have ended."""
     videos = [(name, events) for name, events in examples.split("val").items() if len(events) == _EVENTS]
@@ -149,8 +147,8 @@ def inference(data: Path) -> Measurement:
     model = stand_in(Generator, GeneratorSettings(width=WIDTH, fusion="attention", context_from=100), examples)
     # A discriminator's work does not depend on its weights, so these are left untrained.
     sizes = DiscriminatorSettings(), examples.stream_widths, len(examples.vocabulary)
-    judges = {kind: build_discriminator(kind, *sizes).to(examples.device).eval() for kind in weights}
-    scorers = {kind: discriminator_scorer(kind, judge) for kind, judge in judges.items()}
+    discriminators = {kind: build_discriminator(kind, *sizes).to(examples.device).eval() for kind in weights}
+    scorers = {kind: discriminator_scorer(each) for kind, each in discriminators.items()}
     decoder = Decoder(NetworkCaptioner(model), "sample", settings, scorers, weights)
     distinct: list[Words] = []
 
@@ -167,7 +165,7 @@ def inference(data: Path) -> Measurement:
             for at in range(_EVENTS)
         ]
         with torch.inference_mode(), mixed_precision(model.output.weight.device):
-            return plain.choose_sentences(model, judges, places, settings.temperature)
+            return plain.choose_sentences(model, discriminators, places, settings.temperature)
 
     chosen = replace(decoder, settings=DecodingSettings(samples=_BASELINE_SAMPLES)).describe(examples, videos)
     our_seconds, their_seconds, _, expected = race(ours, baseline, rounds=1)

@@ -138,7 +138,10 @@ def encode_sentences(encoder: SentenceEncoder, sentences: Sequence[Words]) -> Te
     states = []
     for lstm, texts in ((encoder.forwards, sentences), (encoder.backwards, [words[::-1] for words in sentences])):
         vectors = encoder.embedding(Sentences.of(texts, encoder.embedding.weight.device).words)
-        states.append(lstm(pack_padded_sequence(vectors, lengths, batch_first=True, enforce_sorted=False))[1][0][0])
+        packed = pack_padded_sequence(vectors, lengths, batch_first=True, enforce_sorted=False)
+        with torch.autocast(vectors.device.type, enabled=False):
+            _, (hidden, _) = lstm(packed)
+        states.append(hidden[0])
     return torch.cat(states, 1)
 
 
@@ -151,7 +154,9 @@ def sample_once(
     ended, columns = torch.zeros_like(words, dtype=torch.bool), []
     for position, draw in enumerate(draws.T):
         logits = generator.step(words, projected)
-        logits[:, [PAD, START, UNKNOWN] + ([END] if position == 0 else [])] = -torch.inf
+        logits[:, [PAD, START, UNKNOWN]] = -torch.inf
+        if position == 0:
+            logits[:, END] = -torch.inf
         if position == draws.shape[1] - 1:
             logits[:, END + 1 :] = -torch.inf
         cumulative = (logits / temperature).softmax(-1).cumsum(-1)
@@ -167,14 +172,16 @@ def sample_once(
 def hybrid_score(
     discriminators: Mapping[str, nn.Module], inputs: Inputs, sentences: list[Words], before: list[Words] | None
 ) -> Tensor:
-    def judge(kind: str, *texts: list[Words]) -> Tensor:
+    def of_texts(kind: str, *texts: list[Words]) -> Tensor:
         encoder = discriminators[kind].get_submodule("encoder")
         assert isinstance(encoder, SentenceEncoder)
         features = torch.cat([encode_sentences(encoder, each) for each in texts], 1)
         return _linear(discriminators[kind].get_submodule("score"), features)[:, 0].sigmoid()
 
-    score = 0.8 * discriminators["visual"](sentences, inputs.streams, inputs.event) + 0.2 * judge("language", sentences)
-    return score if before is None else score + judge("pairwise", before, sentences)
+    score = 0.8 * discriminators["visual"](sentences, inputs.streams, inputs.event) + 0.2 * of_texts(
+        "language", sentences
+    )
+    return score if before is None else score + of_texts("pairwise", before, sentences)
 
 
 def choose_sentences(

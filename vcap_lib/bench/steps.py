@@ -35,6 +35,8 @@ from vcap_lib.text.vectors import load_vectors
 from vcap_lib.text.wmd import WordMover
 
 _RATE, _KEY_EVERY = 30, 250  # the second is x264's default
+_BLOCK = 20_000
+_METRICS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D")
 
 
 def _write_panning_video(path: Path, seed: int, frames: int, width: int = 320, height: int = 240) -> None:
@@ -109,9 +111,6 @@ def extraction(data: Path, name: str = "google/siglip-base-patch16-224", videos:
     return Measurement(*rates, "frames/s", cosine > 0.98, f"mean cosine {cosine:.4f}", work)
 
 
-_BLOCK = 20_000
-
-
 def wmd(data: Path) -> Measurement:
     vectors, chance = load_vectors(), random.Random(0)
     words = WordMover(vectors).content_words
@@ -171,8 +170,6 @@ def search(data: Path, size: int = 1_000_000, queries: int = 1000) -> Measuremen
         queries / ours, queries / theirs, "queries/s", recall >= 0.95, f"recall {recall:.3f}", work, details
     )
 
-
-_METRICS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D")
 
 # The steps of pycocoevalcap's own `COCOEvalCap`, without SPICE.
 _PLAIN = """

@@ -36,6 +36,9 @@ from vcap_lib.training.losses import cross_entropy
 WIDTH = 512
 THESIS_STREAMS = {"motion": 2048, "appearance": 2048, "objects": 1600}
 _HELD_OUT = 300
+_NARROW_WIDTH = 64
+_NARROW = {"dropout": 0.0, "epochs": 20, "batch_size": 10, "learning_rate": 0.01, "decay": 1.0, "validate_every": 20}
+_VIDEOS, _COMMON_WORDS, _RARE_LOGIT = 200, 1000, -10.0
 
 
 class _GeneratedSteps:
@@ -108,12 +111,12 @@ def paper_examples(data: Path) -> Examples:
     return Examples(videos, streams, _vocabulary(videos, 2), 28, device=best_device())
 
 
-_NARROW_WIDTH = 64
-_NARROW = {"dropout": 0.0, "epochs": 20, "batch_size": 10, "learning_rate": 0.01, "decay": 1.0, "validate_every": 20}
-_VIDEOS, _COMMON_WORDS, _RARE_LOGIT = 200, 1000, -10.0
-
-
 def stand_in[N: Network](kind: type[N], settings: NetworkSettings, examples: Examples) -> N:
+    """A network of full size that writes like a trained one, after a short wait.
+
+    An untrained one neither stops nor repeats itself, so its timings would say nothing. Here a narrow network learns
+    a few videos' sentences, and each of its units is then repeated. The wide one writes the same, with all its work.
+    """
     stage = _NarrowStage(kind, settings, examples)
     narrow, wide = stage.network(), kind(settings, examples.stream_widths, len(examples.vocabulary))
     narrow.load_state_dict(load_file(stage.folder / "weights.safetensors"))

@@ -2,21 +2,24 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from vcap_lib.base.arrays import unit_length
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.plugins import look_up
 from vcap_lib.decoding.selectors import Choice, Scorer
 from vcap_lib.features.backbones import load_backbone
-from vcap_lib.models.inputs import Words
+from vcap_lib.models.inputs import SentenceContext, Words
 from vcap_lib.models.settings import DISCRIMINATORS
 from vcap_lib.retrieval.auxiliary import Pool
 from vcap_lib.text.cider import Cider
 from vcap_lib.text.vocabulary import UNKNOWN, Vocabulary, split_words
+
+if TYPE_CHECKING:
+    from vcap_lib.models.discriminators import Discriminator
 
 SCORERS = (*DISCRIMINATORS, "consensus", "agreement", "expected", "length", "likelihood", "repeat", "siglip", "random")
 
@@ -127,23 +130,18 @@ def siglip_scorer(stream: str, embed: Callable[[Sequence[str]], np.ndarray]) -> 
     return score
 
 
-def discriminator_scorer(kind: str, discriminator: nn.Module) -> Scorer:
+def discriminator_scorer(discriminator: "Discriminator") -> Scorer:
+    """A candidate's probability of being a true sentence."""
+
     def score(choice: Choice) -> Tensor:
         candidates = choice.candidates
-        if kind == "visual":
-            return discriminator(candidates.words, choice.inputs.streams, choice.inputs.event[candidates.event])
-        if kind == "language":
-            return discriminator(candidates.words)
-        partners = (
-            [each[-1:] for each in choice.earlier] if kind == "pairwise" else [each[:1] for each in choice.retrieved]
+        events = candidates.event.tolist()
+        context = SentenceContext(
+            streams=lambda: (choice.inputs.streams, choice.inputs.event[candidates.event]),
+            previous=[choice.earlier[event][-1] if choice.earlier[event] else None for event in events],
+            retrieved=[choice.retrieved[event][0] if choice.retrieved[event] else None for event in events],
         )
-        # A first event has no pairwise score.
-        pairs = [(at, other) for at, event in enumerate(candidates.event.tolist()) for other in partners[event]]
-        scores = torch.zeros_like(candidates.log_probability)
-        if pairs:
-            rows, others = zip(*pairs, strict=True)
-            scores[list(rows)] = discriminator([candidates.words[row] for row in rows], others)
-        return scores
+        return discriminator.probabilities(candidates.words, context)
 
     return score
 
@@ -152,7 +150,7 @@ def discriminator_scorer(kind: str, discriminator: nn.Module) -> Scorer:
 class Judges:
     """What the scorers draw on. Only what the named scorers need has to be there."""
 
-    discriminators: Mapping[str, nn.Module] = field(default_factory=dict)
+    discriminators: Mapping[str, "Discriminator"] = field(default_factory=dict)
     cider: Cider | None = None
     pools: Callable[[int], Pool] | None = None  # by an event's number
     backbones: Mapping[str, str | None] = field(default_factory=dict)  # by stream
@@ -161,7 +159,7 @@ class Judges:
 
     def scorer(self, name: str) -> Scorer:
         if name in self.discriminators:
-            return discriminator_scorer(name, self.discriminators[name])
+            return discriminator_scorer(self.discriminators[name])
         if name == "consensus" and self.cider:
             return consensus_scorer(self.cider)
         if name == "agreement" and self.cider and self.pools:

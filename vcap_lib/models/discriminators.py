@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from vcap_lib.models.attention import VisualStreams
-from vcap_lib.models.inputs import Sentences, Stream, Words, gather
+from vcap_lib.models.inputs import SentenceContext, Sentences, Stream, Words, gather
 from vcap_lib.models.layers import Dropout
 from vcap_lib.models.settings import TrainingSettings
 from vcap_lib.text.vocabulary import END, PAD
@@ -27,7 +27,15 @@ class DiscriminatorSettings(TrainingSettings):
     epochs: PositiveInt = 10
 
 
-class VisualDiscriminator(nn.Module):
+class Discriminator(nn.Module):
+    """`forward` is the equation, on the inputs that it needs. Training, rewards and scorers call `probabilities`."""
+
+    def probabilities(self, sentences: Sequence[Words], context: SentenceContext) -> Tensor:
+        """(sentences,): the probability that each is a true one."""
+        raise NotImplementedError
+
+
+class VisualDiscriminator(Discriminator):
     """Does the bag of words fit the event? (Eq. 16-17)"""
 
     def __init__(self, stream_widths: Mapping[str, int], vocabulary_size: int, width: int, dropout: float) -> None:
@@ -51,6 +59,9 @@ class VisualDiscriminator(nn.Module):
         probabilities = torch.cat(fits, 1).float().sigmoid()  # Eq. 16: (rows, streams)
         return (self.mixture(sentence).softmax(-1) * probabilities).sum(1)  # Eq. 17
 
+    def probabilities(self, sentences: Sequence[Words], context: SentenceContext) -> Tensor:
+        return self(sentences, *context.streams())
+
 
 class SentenceEncoder(nn.Module):
     """The last states of a bidirectional LSTM, side by side."""
@@ -68,7 +79,7 @@ class SentenceEncoder(nn.Module):
         return self.dropout(torch.cat([ahead, behind], 1))  # (sentences, 2 * width)
 
 
-class LanguageDiscriminator(nn.Module):
+class LanguageDiscriminator(Discriminator):
     """Is the sentence fluent? (Eq. 18)"""
 
     def __init__(self, vocabulary_size: int, width: int, dropout: float) -> None:
@@ -79,8 +90,11 @@ class LanguageDiscriminator(nn.Module):
     def forward(self, sentences: Sequence[Words]) -> Tensor:
         return self.score(self.encoder(sentences))[:, 0].float().sigmoid()
 
+    def probabilities(self, sentences: Sequence[Words], context: SentenceContext) -> Tensor:
+        return self(sentences)
 
-class PairDiscriminator(nn.Module):
+
+class PairDiscriminator(Discriminator):
     """Does the sentence go with another: the one before it (Eq. 19), or the closest caption (Eq. 20)?
 
     The published head, `concat`, has the logit f(other) + g(sentence), so it ranks sentences alike whatever
@@ -101,21 +115,49 @@ class PairDiscriminator(nn.Module):
             features += [other * sentence, (other - sentence).abs()]
         return self.score(self.dropout(torch.cat(features, 1)))[:, 0].float().sigmoid()
 
+    def _of_pairs(self, sentences: Sequence[Words], others: Sequence[Words | None]) -> Tensor:
+        """A sentence that has no other to go with gets 0."""
+        has_other = self.score.weight.new_tensor([other is not None for other in others])
+        if all(other is None for other in others):
+            return torch.zeros_like(has_other)
+        return has_other * self(sentences, [other or () for other in others])
+
+
+class PairwiseDiscriminator(PairDiscriminator):
+    """Eq. 19"""
+
+    def probabilities(self, sentences: Sequence[Words], context: SentenceContext) -> Tensor:
+        return self._of_pairs(sentences, context.previous)
+
+
+class SimilarityDiscriminator(PairDiscriminator):
+    """Eq. 20"""
+
+    def probabilities(self, sentences: Sequence[Words], context: SentenceContext) -> Tensor:
+        return self._of_pairs(sentences, context.retrieved)
+
 
 def build_discriminator(
-    kind: str, settings: DiscriminatorSettings, stream_widths: Mapping[str, int], words: int
-) -> nn.Module:
-    sizes = words, settings.width, settings.dropout
+    kind: str, settings: DiscriminatorSettings, stream_widths: Mapping[str, int], vocabulary_size: int
+) -> Discriminator:
+    """An untrained one of a kind in `DISCRIMINATORS`."""
+    sizes = vocabulary_size, settings.width, settings.dropout
     if kind == "visual":
         return VisualDiscriminator(stream_widths, *sizes)
-    return LanguageDiscriminator(*sizes) if kind == "language" else PairDiscriminator(*sizes, settings.head)
+    if kind == "language":
+        return LanguageDiscriminator(*sizes)
+    if kind == "pairwise":
+        return PairwiseDiscriminator(*sizes, settings.head)
+    return SimilarityDiscriminator(*sizes, settings.head)
 
 
 def last_states(lstm: nn.LSTM, embedding: nn.Embedding, sentences: Sequence[Words]) -> Tensor:
-    """(sentences, width): the hidden state after each sentence's words and the end token."""
-    if torch.is_grad_enabled() or not embedding.weight.is_cpu:
-        return _by_length(lstm, embedding, sentences)
-    return _sharing_prefixes(lstm, embedding, sentences)
+    """(sentences, width): the hidden state after each sentence's words and the end token. Nothing is read twice."""
+    # Under any autocast, cuDNN's LSTM would run in float16, whose small gradients vanish without loss scaling.
+    with torch.autocast(embedding.weight.device.type, enabled=False):
+        if torch.is_grad_enabled() or not embedding.weight.is_cpu:
+            return _by_length(lstm, embedding, sentences)
+        return _sharing_prefixes(lstm, embedding, sentences)
 
 
 def _by_length(lstm: nn.LSTM, embedding: nn.Embedding, sentences: Sequence[Words]) -> Tensor:

@@ -1,6 +1,6 @@
 """The tensors that every network is given."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -39,6 +39,15 @@ class Inputs:
     phrase_words: Tensor  # (rows, slots, words)
     phrase_kinds: Tensor  # (rows, slots): EMPTY, NOUN or VERB; the filled slots come first
     earlier: Tensor  # (rows, tokens): the video's last sentences, each with its end token, padded on the left
+
+
+@dataclass(frozen=True)
+class SentenceContext:
+    """What a discriminator may compare sentences with. The lists have a row a sentence, which may be None."""
+
+    streams: Callable[[], tuple[Mapping[str, Stream], Tensor]]  # reads the events' streams, and each sentence's event
+    previous: Sequence[Words | None]  # the sentence before it in its video
+    retrieved: Sequence[Words | None]  # its event's closest retrieved caption
 
 
 def phrase_vectors(inputs: Inputs, embedding: nn.Embedding) -> tuple[Tensor, Tensor]:

@@ -55,7 +55,11 @@ def unroll(
     mask: Tensor,
     previous: Tensor | None,
 ) -> Tensor:
-    """`words` and the result have a row for each true place of `mask` (sentences, longest)."""
+    """The hidden states of stepping through one sentence after another, each started from the end of the one before.
+
+    It takes all sentences at once and skips their padding, for speed alone.
+    `words` and the result have a row for each true place of `mask` (sentences, longest).
+    """
     rounds = [_by_step(mask, rows) for rows in _rounds(previous, mask)]
     order = torch.cat([tokens for _, tokens, _ in rounds])
     steps = iter(words.index_select(0, order).split([count for _, _, counts in rounds for count in counts]))
@@ -91,5 +95,6 @@ def _by_step(mask: Tensor, rows: Tensor) -> tuple[Tensor, Tensor, list[int]]:
     Returns the sorted rows, the tokens' numbers, and how many rows each step has.
     """
     rows = rows[mask[rows].sum(1).argsort(descending=True, stable=True)]
-    numbers, alive = mask.flatten().cumsum(0).view_as(mask) - 1, mask[rows].T
+    numbers = mask.flatten().cumsum(0).view_as(mask) - 1
+    alive = mask[rows].T
     return rows, numbers[rows].T[alive], [count for count in alive.sum(1).tolist() if count]

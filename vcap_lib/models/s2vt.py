@@ -44,7 +44,8 @@ class S2VT(Network):
 
     def __init__(self, settings: S2vtSettings, stream_widths: Mapping[str, int], vocabulary_size: int) -> None:
         super().__init__(settings, stream_widths, vocabulary_size)
-        width, ((self.stream, stream_width),) = settings.width, stream_widths.items()
+        width = settings.width
+        ((self.stream, stream_width),) = stream_widths.items()
         self.projections = nn.ModuleList([StreamProjection(self.stream, stream_width, width, settings.dropout)])
         self.embedding = nn.Embedding(vocabulary_size, width, padding_idx=PAD)
         self.lower_from_frame = nn.Linear(width, 4 * width, bias=False)

@@ -6,6 +6,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from vcap_lib.base.settings import Settings
 
+DISCRIMINATORS = ("visual", "language", "pairwise", "similarity")
+
 
 class TrainingSettings(Settings):
     epochs: PositiveInt = 50
@@ -41,6 +43,3 @@ class NetworkSettings(TrainingSettings):
     def reads_context(self, epoch: int) -> bool:
         """Whether it is given the previous sentences in this epoch of training, counted from 0."""
         return True
-
-
-DISCRIMINATORS = ("visual", "language", "pairwise", "similarity")

@@ -12,6 +12,8 @@ from vcap_lib.models.settings import TrainingSettings
 
 _USUAL_VIDEO, _USUAL_EVENT = 30.0, 8.0  # seconds; they only centre two inputs
 _LOOKS = 0.3  # how much a step's looks count at first, beside its motion
+_PRECISION = 0.5  # the weight of being right, beside that of finding something new
+_SAME = 0.7  # the IoU above which two spans are one event. Proposing it twice would raise F1, and tell nothing
 
 
 class SpanSettings(TrainingSettings):
@@ -78,10 +80,6 @@ def _size(vectors: Tensor) -> Tensor:
     return vectors.square().mean(-1).sqrt()
 
 
-_PRECISION = 0.5  # the weight of being right, beside that of finding something new
-_SAME = 0.7  # the IoU above which two spans are one event. Proposing it twice would raise F1, and tell nothing
-
-
 @cache
 def _pairs(steps: int) -> tuple[np.ndarray, np.ndarray]:
     """Each (spans, spans): their IoU, and the share of the dense protocol's thresholds that it passes, softened."""
@@ -91,10 +89,15 @@ def _pairs(steps: int) -> tuple[np.ndarray, np.ndarray]:
 
 def pick_spans(chances: np.ndarray, count: int, steps: int) -> np.ndarray:
     """Up to (count, 2), as shares of the video. Each adds the most expected recall and precision, and may overlap."""
-    (between, credits), picked = _pairs(steps), list[int]()
-    precision, found, is_new = credits @ chances, np.zeros(len(chances)), np.ones(len(chances), bool)
+    between, credits = _pairs(steps)
+    precision = credits @ chances
+    found = np.zeros(len(chances))
+    is_new = np.ones(len(chances), bool)
+    picked: list[int] = []
     while len(picked) < count and is_new.any():
         worth = (credits - found).clip(0) @ chances + _PRECISION * precision
-        picked.append(best := int(np.where(is_new, worth, -np.inf).argmax()))
-        found, is_new = np.maximum(found, credits[best]), is_new & (between[best] <= _SAME)
+        best = int(np.where(is_new, worth, -np.inf).argmax())
+        picked.append(best)
+        found = np.maximum(found, credits[best])
+        is_new &= between[best] <= _SAME
     return span_grid(steps)[picked]

@@ -47,7 +47,8 @@ class Block(nn.Module):
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
         self.heads = heads
-        self.norm_1, self.norm_2 = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.norm_1 = nn.LayerNorm(width)
+        self.norm_2 = nn.LayerNorm(width)
         self.query_key_value = nn.Linear(width, 3 * width)
         self.projection = nn.Linear(width, width)
         self.mlp = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
@@ -69,7 +70,8 @@ class Transformer(Network):
 
     def __init__(self, settings: TransformerSettings, stream_widths: Mapping[str, int], vocabulary_size: int) -> None:
         super().__init__(settings, stream_widths, vocabulary_size)
-        self.settings, width, dropout = settings, settings.width, settings.dropout
+        self.settings = settings
+        width, dropout = settings.width, settings.dropout
         self.streams = list(stream_widths)
         self.projections = nn.ModuleList(StreamProjection(*each, width, dropout) for each in stream_widths.items())
         self.embedding = nn.Embedding(vocabulary_size, width)
@@ -99,7 +101,8 @@ class Transformer(Network):
         tokens.append(self.dropout(self.embedding(earlier) + self.earlier_places.weight[: earlier.shape[1]]))
         real.append(earlier != PAD)
 
-        x, seen = torch.cat(tokens, 1), torch.cat(real, 1)
+        x = torch.cat(tokens, 1)
+        seen = torch.cat(real, 1)
         state = {"seen": seen, "position": torch.zeros_like(inputs.event)}
         for number, block in enumerate(self.blocks):
             x, state[f"cache {number}"] = block(x, None, seen[:, None])

@@ -21,6 +21,9 @@ CAPTIONS_KEPT = 10  # of an order; the largest k_aux
 type Orders = dict[tuple[int, int | None], list[str]]
 """Ordered captions by (event, true sentence). The sentence is None where the order used no true sentence."""
 
+type Pool = dict[str, float]
+"""An event's retrieved captions, with weights that add up to 1."""
+
 _ORDER_SCHEMA = pa.schema(
     {"event": pa.int64(), "sentence": pa.int64(), "captions": pa.list_(pa.string())}, metadata={"format": "1"}
 )
@@ -69,7 +72,3 @@ class AuxiliaryText:
 
     def in_known_words(self, text: str) -> str:
         return " ".join(self.stand_ins.get(word, word) for word in split_words(text))
-
-
-type Pool = dict[str, float]
-"""An event's retrieved captions, with weights that add up to 1."""

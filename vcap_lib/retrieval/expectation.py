@@ -49,7 +49,7 @@ def require_small(entries: int) -> None:
 
 
 class Expectation:
-    """CIDEr-D is a mean over references, so weights that foretell the references foretell the score."""
+    """CIDEr-D is a mean over references, so weights that predict the references predict the score."""
 
     def __init__(self, bank: Bank, cider: Cider) -> None:
         sources = bank.by_folder()

@@ -22,6 +22,12 @@ from vcap_lib.retrieval.bank import Bank
 
 EXACT_UP_TO = 200_000
 _TRAINING_POINTS_A_LIST = 40
+_QUERIES_AT_ONCE = 2048
+_TIE_NOISE = 1e-2
+
+
+type Hits = list[tuple[int, float]]
+"""Rows of the bank with their cosines, the nearest first."""
 
 
 def _faiss_is_usable() -> bool:
@@ -56,7 +62,9 @@ class Index:
             return
         import faiss
 
-        if size <= EXACT_UP_TO if exact is None else exact:
+        if exact is None:
+            exact = size <= EXACT_UP_TO
+        if exact:
             self._index = faiss.IndexFlatIP(width)
             if faiss.get_num_gpus():
                 self._index = faiss.index_cpu_to_gpus_list(self._index, gpus=[int(os.environ.get("LOCAL_RANK", 0))])
@@ -106,14 +114,6 @@ class StoredIndex(Index):
             say(f"warning: {file} could not be written, so the index will be built again next time")
 
 
-type Hits = list[tuple[int, float]]
-"""Rows of the bank with their cosines, the nearest first."""
-
-
-_QUERIES_AT_ONCE = 2048
-_TIE_NOISE = 1e-2
-
-
 def find_neighbours(
     bank: Bank, queries: np.ndarray, videos: Sequence[str], pool: int, tie_seed: int | None = None, centre: bool = False
 ) -> list[Hits]:
@@ -122,23 +122,25 @@ def find_neighbours(
         raise InputError(f"the queries are {queries.shape[1]} wide and the bank {bank.width}: they need one backbone")
     chance = np.random.default_rng(tie_seed)
 
-    def shaken(vectors: np.ndarray) -> np.ndarray:
+    def jittered(vectors: np.ndarray) -> np.ndarray:
         """With a seed, equal vectors become slightly unequal, and differently so for every query."""
         if tie_seed is None:
             return vectors
         return unit_length(unit_length(vectors) + _TIE_NOISE * unit_length(chance.standard_normal(vectors.shape)))
 
     def blocks() -> Iterator[np.ndarray]:
-        return map(shaken, bank.blocks(centre))
+        return map(jittered, bank.blocks(centre))
 
     rows = np.flatnonzero(pc.is_in(bank.ids(), pa.array(set(videos), pa.string())))
     owners = dict(zip(rows.tolist(), bank.ids().take(rows).to_pylist(), strict=True))
     spare = max(Counter(owners.values()).values(), default=0)
-    sizes = blocks, len(bank), bank.width
-    index = StoredIndex(_index_file(bank, centre), *sizes) if tie_seed is None else Index(*sizes)
+    if tie_seed is None:
+        index: Index = StoredIndex(_index_file(bank, centre), blocks, len(bank), bank.width)
+    else:
+        index = Index(blocks, len(bank), bank.width)
     neighbours = []
     for start in progress(range(0, len(queries), _QUERIES_AT_ONCE), "searching"):
-        found = index.search(shaken(queries[start : start + _QUERIES_AT_ONCE]), pool + spare)
+        found = index.search(jittered(queries[start : start + _QUERIES_AT_ONCE]), pool + spare)
         for video, hits in zip(videos[start:], found, strict=False):
             neighbours.append([hit for hit in hits if owners.get(hit[0]) != video][:pool])
     return neighbours

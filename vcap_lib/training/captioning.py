@@ -26,7 +26,14 @@ _VALIDATION_SENTENCES_AN_EVENT = 20
 _VALIDATION_VIDEOS_AT_ONCE = 32
 
 
+class ObjectiveSettings(Settings):
+    name: str = "teacher-forcing"
+    samples: int = Field(default=5, ge=2, le=1000)
+    reward: dict[str, float] = Field(default={"CIDEr-D": 1.0}, min_length=1)
+
+
 def teacher_forced(model: Network, batch: Batch, loss: Loss) -> Sums:
+    """The loss summed over the tokens of the batch's true sentences."""
     hidden = model.read(batch.inputs, batch.sentences, batch.previous)
     mask = batch.sentences.mask
     tokens = Tokens(model.output(hidden), batch.sentences.words[mask], mask.nonzero()[:, 0])
@@ -37,21 +44,123 @@ def teacher_forced(model: Network, batch: Batch, loss: Loss) -> Sums:
     return Sums(loss(tokens).sum(), len(hidden), logs)
 
 
+@dataclass(frozen=True)
+class Sampled:
+    """A sentence that the network drew for an event, after the video's true `earlier` one."""
+
+    words: Words
+    event: int
+    earlier: Words
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One batch, as an objective sees it."""
+
+    network: Network
+    _batch: Batch
+    _true_loss: Callable[[], Tensor]
+    _reward: Callable[[Sequence[Sampled]], Tensor]
+    _samples: int
+    _max_words: int
+    logs: dict[str, float] = field(default_factory=dict)  # figures for the history
+
+    def teacher_forced(self) -> Tensor:
+        """The study's `loss` on the true sentences, as a mean over tokens."""
+        return self._true_loss()
+
+    def sample(self) -> tuple[Tensor, Tensor]:
+        """Draw sentences. Returns their log-probabilities, the end token's included, and rewards: (events, samples)."""
+        batch = self._batch
+        drawn = self._draw()
+        true = [tuple(words[: words.index(END)]) for words in batch.sentences.words.tolist()]
+        before = [-1] * len(true) if batch.previous is None else batch.previous.tolist()
+        distinct = list(dict.fromkeys(drawn))
+        rewards = self._reward(
+            [
+                Sampled(words, batch.events[row], true[before[row]] if before[row] >= 0 else ())
+                for row, words in distinct
+            ]
+        )
+        number = {pair: at for at, pair in enumerate(distinct)}
+        picks = batch.inputs.event.new_tensor([number[pair] for pair in drawn])
+        log_probabilities = self._log_probabilities(distinct, true, before).index_select(0, picks)
+        rewards = rewards.to(picks.device)[picks].view(len(true), -1)
+        self.logs["reward"] = rewards.mean().item()
+        return log_probabilities.view_as(rewards), rewards
+
+    @torch.no_grad()
+    def _draw(self) -> list[tuple[int, Words]]:
+        """Each row with each of its samples, in the order of the rows."""
+        network = self.network.eval()
+        batch = self._batch
+        memory = network.encode(batch.inputs)
+        rows = torch.arange(len(batch.events), device=batch.inputs.event.device)
+        groups: list[tuple[Tensor, Tensor | None]] = [(rows, None)]
+        if batch.previous is not None and (follows := batch.previous >= 0).any():
+            hidden = network.read(batch.inputs, batch.sentences, batch.previous)
+            ends = hidden[batch.sentences.mask.sum(1).cumsum(0) - 1]
+            groups = [(rows[~follows], None), (rows[follows], ends[batch.previous[follows]])]
+        drawn = []
+        for group, context in groups:
+            draws = torch.rand(len(group), self._samples, self._max_words + 1, device=rows.device)
+            found = sample(network, network.start(gather(memory, group), context), draws, 1.0)
+            for row, words, count in zip(group[found.event].tolist(), found.words, found.count.tolist(), strict=True):
+                drawn += [(row, words)] * count
+        network.train()
+        return sorted(drawn)
+
+    def _log_probabilities(self, drawn: list[tuple[int, Words]], true: list[Words], before: list[int]) -> Tensor:
+        """The true sentences that others follow are read too, for their context."""
+        inputs = self._batch.inputs
+        context = sorted(set(before) - {-1})
+        rows = [*context, *(row for row, _ in drawn)]
+        place = {row: at for at, row in enumerate(context)}
+        sentences = Sentences.of([*(true[row] for row in context), *(words for _, words in drawn)], inputs.event.device)
+        previous = inputs.event.new_tensor([place.get(before[row], -1) for row in rows]) if context else None
+        logits = self.network.output(self.network.read(_rows_of(inputs, rows), sentences, previous))
+        logits = logits.index_fill(1, inputs.event.new_tensor([PAD, START, UNKNOWN]), -torch.inf)  # as in sampling
+        # A true sentence may hold the unknown word, whose loss is not used but must stay finite.
+        targets = sentences.words[sentences.mask]
+        tokens = Tokens(logits, targets.where(targets != UNKNOWN, END), sentences.mask.nonzero()[:, 0])
+        return -tokens.by_caption(tokens.cross_entropy)[len(context) :]
+
+
+def _rows_of(inputs: Inputs, rows: list[int]) -> Inputs:
+    names = ("event", "phrase_words", "phrase_kinds", "earlier")
+    return replace(inputs, **{name: getattr(inputs, name)[rows] for name in names})
+
+
+type RewardFunction = Callable[[Sequence[Sampled]], Tensor]
+type Objective = Callable[[Lesson], Tensor]
+
+
+def self_critical(lesson: Lesson) -> Tensor:
+    """REINFORCE, with the mean reward of an event's samples as their baseline (Rennie et al., 2017; Luo, 2020)."""
+    log_probabilities, rewards = lesson.sample()  # each (events, samples)
+    advantages = rewards - rewards.mean(1, keepdim=True)
+    return -(advantages * log_probabilities).mean()
+
+
+OBJECTIVES: dict[str, Objective | None] = {"teacher-forcing": None, "self-critical": self_critical}
+
+
 def under_objective(
-    objective: "Objective",
-    model: Network,
-    loss: Loss,
-    reward: "RewardFunction",
-    samples: int,
-    max_words: int,
-    batch: Batch,
+    objective: Objective, model: Network, loss: Loss, reward: RewardFunction, samples: int, max_words: int, batch: Batch
 ) -> Sums:
+    """The objective's value on the batch, counted once for each of its sentences."""
+
     def true_loss() -> Tensor:
         sums = teacher_forced(model, batch, loss)
         return sums.loss / sums.count
 
-    lesson, rows = Lesson(model, batch, true_loss, reward, samples, max_words), len(batch.events)
-    total = rows * objective(lesson)
+    lesson = Lesson(model, batch, true_loss, reward, samples, max_words)
+    rows = len(batch.events)
+    device = batch.inputs.event.device.type
+    # An objective may run the network without gradients first, as sampling does. Up to torch 2.10, autocast
+    # would keep the weights that it cast then and use them again, and so they would get no gradient.
+    with torch.autocast(device, enabled=torch.is_autocast_enabled(device), cache_enabled=False):
+        total = rows * objective(lesson)
     return Sums(total, rows, {name: (rows * value, rows) for name, value in lesson.logs.items()})
 
 
@@ -98,105 +207,3 @@ def captioning_task(
         return objective(batch) if objective else teacher_forced(model, batch, loss)
 
     return Task(batches, sums, validate)
-
-
-class ObjectiveSettings(Settings):
-    name: str = "teacher-forcing"
-    samples: int = Field(default=5, ge=2, le=1000)
-    reward: dict[str, float] = Field(default={"CIDEr-D": 1.0}, min_length=1)
-
-
-@dataclass(frozen=True)
-class Sampled:
-    """A sentence that the network drew for an event, after the video's true `earlier` one."""
-
-    words: Words
-    event: int
-    earlier: Words
-
-
-@dataclass(frozen=True)
-class Lesson:
-    """One batch, as an objective sees it."""
-
-    network: Network
-    _batch: Batch
-    _true_loss: Callable[[], Tensor]
-    _reward: Callable[[Sequence[Sampled]], Tensor]
-    _samples: int
-    _max_words: int
-    logs: dict[str, float] = field(default_factory=dict)  # figures for the history
-
-    def teacher_forced(self) -> Tensor:
-        """The study's `loss` on the true sentences, as a mean over tokens."""
-        return self._true_loss()
-
-    def sample(self) -> tuple[Tensor, Tensor]:
-        """Draw sentences. Returns their log-probabilities, the end token's included, and rewards: (events, samples)."""
-        batch, drawn = self._batch, self._draw()
-        true = [tuple(words[: words.index(END)]) for words in batch.sentences.words.tolist()]
-        before = [-1] * len(true) if batch.previous is None else batch.previous.tolist()
-        distinct = list(dict.fromkeys(drawn))
-        rewards = self._reward(
-            [
-                Sampled(words, batch.events[row], true[before[row]] if before[row] >= 0 else ())
-                for row, words in distinct
-            ]
-        )
-        number = {pair: at for at, pair in enumerate(distinct)}
-        picks = batch.inputs.event.new_tensor([number[pair] for pair in drawn])
-        log_probabilities = self._log_probabilities(distinct, true, before).index_select(0, picks)
-        rewards = rewards.to(picks.device)[picks].view(len(true), -1)
-        self.logs["reward"] = rewards.mean().item()
-        return log_probabilities.view_as(rewards), rewards
-
-    @torch.no_grad()
-    def _draw(self) -> list[tuple[int, Words]]:
-        """Each row with each of its samples, in the order of the rows."""
-        network, batch, drawn = self.network.eval(), self._batch, []
-        memory, rows = network.encode(batch.inputs), torch.arange(len(batch.events), device=batch.inputs.event.device)
-        groups: list[tuple[Tensor, Tensor | None]] = [(rows, None)]
-        if batch.previous is not None and (follows := batch.previous >= 0).any():
-            ends = network.read(batch.inputs, batch.sentences, batch.previous)[
-                batch.sentences.mask.sum(1).cumsum(0) - 1
-            ]
-            groups = [(rows[~follows], None), (rows[follows], ends[batch.previous[follows]])]
-        for group, context in groups:
-            draws = torch.rand(len(group), self._samples, self._max_words + 1, device=rows.device)
-            found = sample(network, network.start(gather(memory, group), context), draws, 1.0)
-            for row, words, count in zip(group[found.event].tolist(), found.words, found.count.tolist(), strict=True):
-                drawn += [(row, words)] * count
-        network.train()
-        return sorted(drawn)
-
-    def _log_probabilities(self, drawn: list[tuple[int, Words]], true: list[Words], before: list[int]) -> Tensor:
-        """The true sentences that others follow are read too, for their context."""
-        inputs, context = self._batch.inputs, sorted(set(before) - {-1})
-        rows, place = [*context, *(row for row, _ in drawn)], {row: at for at, row in enumerate(context)}
-        sentences = Sentences.of([*(true[row] for row in context), *(words for _, words in drawn)], inputs.event.device)
-        previous = inputs.event.new_tensor([place.get(before[row], -1) for row in rows]) if context else None
-        logits = self.network.output(self.network.read(_rows_of(inputs, rows), sentences, previous))
-        logits = logits.index_fill(1, inputs.event.new_tensor([PAD, START, UNKNOWN]), -torch.inf)  # as in sampling
-        # A true sentence may hold the unknown word, whose loss is not used but must stay finite.
-        targets = sentences.words[sentences.mask]
-        tokens = Tokens(logits, targets.where(targets != UNKNOWN, END), sentences.mask.nonzero()[:, 0])
-        return -tokens.by_caption(tokens.cross_entropy)[len(context) :]
-
-
-def _rows_of(inputs: Inputs, rows: list[int]) -> Inputs:
-    names = ("event", "phrase_words", "phrase_kinds", "earlier")
-    return replace(inputs, **{name: getattr(inputs, name)[rows] for name in names})
-
-
-type RewardFunction = Callable[[Sequence[Sampled]], Tensor]
-type Objective = Callable[[Lesson], Tensor]
-
-
-def self_critical(lesson: Lesson) -> Tensor:
-    """REINFORCE, with the mean reward of an event's samples as their baseline (Rennie et al., 2017; Luo, 2020)."""
-    log_probabilities, rewards = lesson.sample()  # each (events, samples)
-    advantages = rewards - rewards.mean(1, keepdim=True)
-    return -(advantages * log_probabilities).mean()
-
-
-OBJECTIVES: dict[str, Objective | None] = {"teacher-forcing": None, "self-critical": self_critical}

@@ -4,8 +4,11 @@ import json
 import math
 import os
 import random
+import signal
+import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
@@ -24,6 +27,10 @@ from vcap_lib.base.progress import say
 from vcap_lib.base.weights import save_weights
 from vcap_lib.models.settings import TrainingSettings
 from vcap_lib.training.monitor import Monitor
+
+CHECKPOINT_SECONDS = 300
+
+type History = list[dict[str, float]]
 
 
 def launched_by_torchrun() -> bool:
@@ -62,14 +69,10 @@ class Processes:
         if self.count > 1:
             self.add(0)
             self._accelerator.end_training()
-            self._accelerator, self.count = None, 1
+            self._accelerator = None
+            self.count = 1
             del os.environ["WORLD_SIZE"]  # so that its children do not look for the group
         return self.rank == 0
-
-
-CHECKPOINT_SECONDS = 300
-
-type History = list[dict[str, float]]
 
 
 @dataclass(frozen=True)
@@ -90,12 +93,23 @@ class Task[T]:
     validate: Callable[[], Mapping[str, float]]
 
 
+@dataclass(frozen=True)
+class _Checkpoint:
+    """The state of training at the end of an epoch. Its tensors are copies, which the next epoch leaves alone."""
+
+    history: History
+    weights: dict[str, Tensor]
+    best: dict[str, Tensor]
+    moments: dict[int, dict[str, Tensor]]  # the optimizer's, by the number of their parameter
+
+
 class _Objective[T](nn.Module):
     """The whole loss as one forward pass, which is what Accelerate averages gradients over."""
 
     def __init__(self, model: nn.Module, task: Task[T]) -> None:
         super().__init__()
-        self.model, self.task = model, task
+        self.model = model
+        self.task = task
 
     def forward(self, items: Sequence[T], epoch: int) -> tuple[Tensor, Sums]:
         with mixed_precision(next(self.parameters()).device):
@@ -128,6 +142,32 @@ def update(model: nn.Module, optimizer: Optimizer, loss: Tensor, clip: float | N
     optimizer.step()
 
 
+class _Terminated(BaseException):
+    """SIGTERM has arrived."""
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """SIGTERM still ends the process, but only after the block's `finally`. A program's own handler is left alone."""
+
+    def unwind(*_: object) -> None:
+        raise _Terminated
+
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, unwind)
+    try:
+        yield
+    except _Terminated:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+@_unwinding_on_sigterm()
 @fast_kernels()
 def fit[T](
     model: nn.Module,
@@ -140,38 +180,43 @@ def fit[T](
 ) -> History:
     """Train, leave the best epoch's weights in `model`, and return a row of figures for each epoch.
 
-    The checkpoint lies in `folder`, and TensorBoard's files in `curves`. A checkpoint is four times the model, so it is
-    written only after the last epoch, and after one that ends `CHECKPOINT_SECONDS` or more since the one before.
+    The checkpoint lies in `folder`, and TensorBoard's files in `curves`. A checkpoint is four times the model, so each
+    epoch's stays in memory. The last is written when training ends for any reason, and every `CHECKPOINT_SECONDS`.
     """
     keep_freed_memory()
     processes = processes or Processes()
     optimizer = make_optimizer(model, settings)
-    checkpoint = folder / "checkpoint.safetensors"
-    history, best = _resume(checkpoint, model, optimizer)
+    path = folder / "checkpoint.safetensors"
+    history, best = _resume(path, model, optimizer)
     objective = processes.prepare(_Objective(model, task))
-    saved = monotonic()
-    with Monitor(settings.epochs, len(history), curves, speaks=processes.rank == 0) as monitor:
+    monitor = Monitor(settings.epochs, len(history), curves, speaks=processes.rank == 0)
+    unsaved = None
+    saved_at = monotonic()
+    try:
         while not is_over(history, settings):
             epoch = len(history)
             # Seeding each epoch afresh makes a resumed run equal to an unbroken one.
             torch.manual_seed(random.Random(f"{seed}/{epoch}/{processes.rank}").getrandbits(63))
             batches = list(task.batches(epoch, random.Random(f"{seed}/{epoch}")))
-            row = {"epoch": epoch + 1} | _train_epoch(
-                objective, optimizer, batches, epoch, settings, processes, monitor
-            )
+            row = _train_epoch(objective, optimizer, batches, epoch, settings, processes, monitor)
             if (epoch + 1) % settings.validate_every == 0 or epoch + 1 == settings.epochs:
-                model.eval()
-                with torch.inference_mode():
-                    row |= task.validate()
-                # Processes may round differently, and all must keep the same epoch and stop together.
-                row["selection_score"] = processes.add(row["selection_score"]) / processes.count
+                row |= _validate(model, task, processes)
             history.append(row)
+            weights = _copied(model.state_dict())
             if kept_epoch(history) is row:
-                best = {name: tensor.detach().clone() for name, tensor in model.state_dict().items()}
+                best = weights
+            if processes.rank == 0:
+                moments = {number: _copied(each) for number, each in optimizer.state_dict()["state"].items()}
+                unsaved = _Checkpoint(list(history), weights, best, moments)
             monitor.epoch(row)
-            if processes.rank == 0 and (monotonic() - saved >= CHECKPOINT_SECONDS or is_over(history, settings)):
-                _save(checkpoint, model, optimizer, history, best)
-                saved = monotonic()
+            if unsaved and monotonic() - saved_at >= CHECKPOINT_SECONDS:
+                _save(path, unsaved)
+                unsaved = None
+                saved_at = monotonic()
+    finally:
+        if unsaved:
+            _save(path, unsaved)
+        monitor.close()
     if not best:
         raise InputError("validation never gave a finite figure, so no epoch can be kept. Lower the learning rate")
     model.load_state_dict(best)
@@ -183,14 +228,14 @@ def is_over(history: History, settings: TrainingSettings) -> bool:
     """After the last epoch, or once the last `patience` validations have together gained no more than `min_gain`."""
     if len(history) >= settings.epochs:
         return True
-    merits = [row["selection_score"] for row in _validated(history)]
-    if not settings.patience or len(merits) <= settings.patience:
+    scores = [row["selection_score"] for row in _validated(history)]
+    if not settings.patience or len(scores) <= settings.patience:
         return False
-    return max(merits[-settings.patience :]) - max(merits[: -settings.patience]) <= settings.min_gain
+    return max(scores[-settings.patience :]) - max(scores[: -settings.patience]) <= settings.min_gain
 
 
 def kept_epoch(history: History) -> dict[str, float] | None:
-    """The first of those with the highest merit."""
+    """The first of those with the highest selection score."""
     return max(_validated(history), key=lambda row: row["selection_score"], default=None)
 
 
@@ -215,7 +260,8 @@ def _train_epoch[T](
             group["lr"] = rate
         # A process that a small batch leaves without work must still take part, so it counts for nothing.
         own = batch[processes.rank :: processes.count]
-        (loss, sums), weight = objective(own or batch[:1], epoch), 1 if own else 0
+        weight = 1 if own else 0
+        loss, sums = objective(own or batch[:1], epoch)
         share = weight * processes.count / processes.add(weight * sums.count)  # the gradients are averaged
         update(objective, optimizer, share * loss, settings.clip)
         for name, pair in {"loss": (loss.item(), sums.count), **sums.logs}.items():
@@ -223,19 +269,34 @@ def _train_epoch[T](
         if not totals["loss"].isfinite().all():
             raise InputError(f"the loss stopped being finite in epoch {epoch + 1}. Lower the learning rate")
         monitor.step(epoch, number, len(batches), loss.item() / sums.count, rate)
-    return {name: processes.add(float(total)) / processes.add(float(count)) for name, (total, count) in totals.items()}
+    means = {name: processes.add(float(total)) / processes.add(float(count)) for name, (total, count) in totals.items()}
+    return {"epoch": epoch + 1} | means
 
 
-def _save(path: Path, model: nn.Module, optimizer: Optimizer, history: History, best: dict[str, Tensor]) -> None:
-    tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
-    tensors |= {f"best/{name}": tensor for name, tensor in best.items()}
-    for number, moments in optimizer.state_dict()["state"].items():
+def _validate(model: nn.Module, task: Task, processes: Processes) -> dict[str, float]:
+    model.eval()
+    with torch.inference_mode():
+        figures = dict(task.validate())
+    # Processes may round differently, and all must keep the same epoch and stop together.
+    figures["selection_score"] = processes.add(figures["selection_score"]) / processes.count
+    return figures
+
+
+def _copied(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name: tensor.detach().clone() for name, tensor in tensors.items()}
+
+
+def _save(path: Path, checkpoint: _Checkpoint) -> None:
+    tensors = {f"model/{name}": tensor for name, tensor in checkpoint.weights.items()}
+    tensors |= {f"best/{name}": tensor for name, tensor in checkpoint.best.items()}
+    for number, moments in checkpoint.moments.items():
         tensors |= {f"adam/{number}/{name}": tensor for name, tensor in moments.items()}
     with replacing(path) as scratch:
-        save_weights(tensors, scratch, history=json.dumps(history))
+        save_weights(tensors, scratch, history=json.dumps(checkpoint.history))
 
 
 def _resume(path: Path, model: nn.Module, optimizer: Optimizer) -> tuple[History, dict[str, Tensor]]:
+    """Load any checkpoint into the model and the optimizer. Returns its history and its best weights."""
     if not path.exists():
         return [], {}
     groups: dict[str, dict[str, Tensor]] = defaultdict(dict)

@@ -72,7 +72,8 @@ class ClusterLoss:
     def __init__(self, clusters: Tensor, lam: float, soft: bool = False) -> None:
         of_id = nn.functional.pad(torch.as_tensor(clusters).long(), (len(SPECIAL), 0), value=-1)
         self.membership = nn.functional.one_hot(of_id + 1)[:, 1:].float()  # (vocabulary, clusters)
-        self.lam, self.soft = lam, soft
+        self.lam = lam
+        self.soft = soft
 
     @classmethod
     def of_ids(cls, clusters: Tensor | np.ndarray | Sequence[int], lam: float, soft: bool = False) -> "ClusterLoss":
@@ -89,9 +90,10 @@ class ClusterLoss:
                 f"the logits are of {tokens.logits.shape[-1]:,} ids, but the clusters of {len(membership):,}. "
                 "ClusterLoss puts four special ids in front; ClusterLoss.of_ids takes a cluster for every id"
             )
-        predicted = (
-            tokens.logits.float().softmax(-1) @ membership if self.soft else membership[tokens.logits.argmax(-1)]
-        )
+        if self.soft:
+            predicted = tokens.logits.float().softmax(-1) @ membership
+        else:
+            predicted = membership[tokens.logits.argmax(-1)]
         return torch.linalg.vector_norm(tokens.by_caption(predicted - membership[tokens.targets]), dim=-1)
 
     def with_factors(self, tokens: Tokens) -> tuple[Tensor, Tensor]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from vcap_lib.base.progress import progress_bar, say
 
@@ -13,7 +13,8 @@ class Monitor:
     """`done` epochs have been trained before. Of several processes, only the one that `speaks` shows anything."""
 
     def __init__(self, epochs: int, done: int, curves: Path | None, speaks: bool) -> None:
-        self._epochs, self._speaks = epochs, speaks
+        self._epochs = epochs
+        self._speaks = speaks
         self._bar = progress_bar(done, epochs, speaks)
         self._tracker: Any = None
         self._losses: list[float] = []
@@ -22,15 +23,13 @@ class Monitor:
             from accelerate.tracking import TensorBoardTracker
 
             PartialState()  # which its log needs
-            for earlier in curves.glob("events.out.tfevents.*") if not done else ():
-                earlier.unlink()
+            if not done:
+                for earlier in curves.glob("events.out.tfevents.*"):
+                    earlier.unlink()
             self._tracker = TensorBoardTracker(curves.name, curves.parent)
             self._tracker.start()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *fault: object) -> None:
+    def close(self) -> None:
         self._bar.close()
         if self._tracker:
             self._tracker.finish()

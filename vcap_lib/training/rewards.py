@@ -6,24 +6,27 @@ Metrics count in hundreds of points, so that they lie near a discriminator's pro
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.plugins import look_up, short_name
 from vcap_lib.evaluation.metrics import Bleu, Meteor, Metric, Rouge
 from vcap_lib.evaluation.sbert import Sbert
 from vcap_lib.evaluation.statistics import scores_of_rows
+from vcap_lib.models.inputs import SentenceContext
 from vcap_lib.models.settings import DISCRIMINATORS
 from vcap_lib.text.cider import Cider, Frequencies
 from vcap_lib.text.vocabulary import split_words
 from vcap_lib.training.captioning import Sampled
-from vcap_lib.training.discriminating import Trial, judge
 from vcap_lib.training.examples import Examples
+
+if TYPE_CHECKING:
+    from vcap_lib.models.discriminators import Discriminator
 
 # Without a word for the end, n-gram metrics pay for stopping in mid-phrase, at "with a".
 _END = " endofsentence"
@@ -38,20 +41,33 @@ class Reward:
     """`discriminators` holds each that the weights name, with the examples that it learnt from."""
 
     def __init__(
-        self, weights: Mapping[str, float], examples: Examples, discriminators: Mapping[str, tuple[nn.Module, Examples]]
+        self,
+        weights: Mapping[str, float],
+        examples: Examples,
+        discriminators: Mapping[str, tuple["Discriminator", Examples]],
     ) -> None:
-        self._examples, self._discriminators = examples, discriminators
+        self._examples = examples
+        self._discriminators = discriminators
         self._parts = [(weight, self._part(name)) for name, weight in weights.items() if weight]
 
     @torch.no_grad()
     def __call__(self, drawn: Sequence[Sampled]) -> Tensor:
-        return torch.tensor(sum((weight * part(drawn) for weight, part in self._parts), np.zeros(len(drawn)))).float()
+        total = np.zeros(len(drawn))
+        for weight, part in self._parts:
+            total += weight * part(drawn)
+        return torch.from_numpy(total).float()
 
     def _part(self, name: str) -> Callable[[Sequence[Sampled]], np.ndarray]:
-        if (found := find_reward(name)) is None:
-            return partial(self._judged, name) if name in DISCRIMINATORS else self._cider_scores
-        found = found() if isinstance(found, type) else found
-        return partial(self._measured if isinstance(found, Metric) else self._called, name, found)
+        if name in DISCRIMINATORS:
+            return partial(_probabilities, *self._discriminators[name])
+        if name == "CIDEr-D":
+            return self._cider_scores
+        found = find_reward(name)
+        if isinstance(found, type):
+            found = found()
+        if isinstance(found, Metric):
+            return partial(self._measured, name, found)
+        return partial(self._called, name, found)
 
     def _texts(self, drawn: Sequence[Sampled]) -> tuple[list[str], list[Sequence[str]]]:
         sentences = [self._examples.vocabulary.decode(each.words) for each in drawn]
@@ -70,7 +86,8 @@ class Reward:
         return np.concatenate([each.mean(1) for each in scores])
 
     def _measured(self, name: str, metric: Metric, drawn: Sequence[Sampled]) -> np.ndarray:
-        (sentences, references), end = self._texts(drawn), _END * isinstance(metric, Bleu | Rouge)
+        sentences, references = self._texts(drawn)
+        end = _END if isinstance(metric, Bleu | Rouge) else ""
         if metric.tokenised:
             sentences = [text + end for text in sentences]
             references = [[" ".join(split_words(text)) + end for text in texts] for texts in references]
@@ -83,11 +100,13 @@ class Reward:
             raise InputError(f"the reward {short_name(name)} should return one finite number")
         return scores
 
-    def _judged(self, kind: str, drawn: Sequence[Sampled]) -> np.ndarray:
-        discriminator, examples = self._discriminators[kind]
-        others = [
-            next(iter(examples.retrieved(each.event)), ()) if kind == "similarity" else each.earlier for each in drawn
-        ]
-        trials = [Trial(kind, each.words, each.event, other) for each, other in zip(drawn, others, strict=True)]
-        scores = judge(discriminator, trials, examples).float().cpu().numpy()
-        return scores if kind in ("visual", "language") else scores * list(map(bool, others))
+
+def _probabilities(discriminator: "Discriminator", examples: Examples, drawn: Sequence[Sampled]) -> np.ndarray:
+    events = [each.event for each in drawn]
+    closest = {event: next(iter(examples.retrieved(event)), ()) for event in set(events)}
+    context = SentenceContext(
+        streams=lambda: examples.streams(events),
+        previous=[each.earlier or None for each in drawn],
+        retrieved=[closest[event] or None for event in events],
+    )
+    return discriminator.probabilities([each.words for each in drawn], context).float().cpu().numpy()

@@ -17,7 +17,7 @@ from vcap_lib.study.stage import Stage
 from vcap_lib.study.stages.material import Material
 from vcap_lib.training.loop import History, Processes, Task, fit, kept_epoch
 
-MAX_PARAMETERS = 10**9  # training holds six copies, which is 24 GB
+MAX_PARAMETERS = 10**9  # training holds up to eleven copies, which is 44 GB
 
 
 class TrainedStage(Stage):
