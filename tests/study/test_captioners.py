@@ -12,7 +12,7 @@ from tiny import MINIATURE, write_study
 from vcap_lib import InputError
 from vcap_lib.captioning import Model, in_batches
 from vcap_lib.study import Study
-from vcap_lib.study.tables import tables
+from vcap_lib.study.results import tables
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tiny import write_study
 
 from vcap_lib.study import Study
-from vcap_lib.study.tables import tables
+from vcap_lib.study.results import tables
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 

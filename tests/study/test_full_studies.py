@@ -12,8 +12,8 @@ from tiny import BACKBONE, TRAINING, stories, write_video
 
 from vcap_lib.study import Study
 from vcap_lib.study.loading import packaged
+from vcap_lib.study.results import tables
 from vcap_lib.study.stage import WaitingForShards, build
-from vcap_lib.study.tables import tables
 
 SMALL = [f"{model}={json.dumps(TRAINING)}" for model in ("generator", "s2vt", "discriminators")] + [
     "decoding.samples=4",

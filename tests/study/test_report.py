@@ -6,8 +6,7 @@ from tiny import write_study
 from vcap_lib.study import Study
 from vcap_lib.study.catalogue import VARIANTS
 from vcap_lib.study.descriptions import BUILT_IN, description
-from vcap_lib.study.report import write_report
-from vcap_lib.study.tables import verdict
+from vcap_lib.study.results import boards, write_report
 
 
 def test_every_built_in_variant_is_described():
@@ -41,7 +40,9 @@ def test_a_report_without_notebooks_says_what_happened_and_links_a_page_for_each
     results = {split: unit.result(split) for split in ("test", "val")}
     write_report(study, unit, rows := study.finished(unit))
     report = BeautifulSoup((study.out / "index.html").read_text(), "html.parser")
-    assert report.select_one(".verdict").text == verdict(study, rows, "test") and "Chapters" not in report.text
+    assert (
+        report.select_one(".verdict").text == boards(study, rows, "test")[0].verdict() and "Chapters" not in report.text
+    )
     assert {"<b>Mine</b>", "Captions made elsewhere, from theirs.json."} <= {line.text for line in report("dd")}
     for split, word in (("test", "test"), ("val", "validation")):
         page = (study.out / report.find("a", string=f"{word} videos")["href"]).read_text()

@@ -6,7 +6,7 @@ import pytest
 from tiny import write_study
 
 from vcap_lib.study import Study
-from vcap_lib.study.tables import tables
+from vcap_lib.study.results import tables
 
 
 def write_outputs(file, spoil=str):

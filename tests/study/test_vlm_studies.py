@@ -14,8 +14,7 @@ from vcap_lib.captioning import Model
 from vcap_lib.evaluation import score_captions
 from vcap_lib.models.vlm import CAVEAT, Vlm
 from vcap_lib.study import Study
-from vcap_lib.study.study import Row
-from vcap_lib.study.tables import tables
+from vcap_lib.study.results import make_row, tables
 from vcap_lib.training.monitor import Monitor
 
 CAPTIONS = {"r": "a red wall", "b": "a blue wall is shown"}
@@ -67,7 +66,7 @@ def test_tuning_needs_no_features_and_saves_the_adapter_alone(study, tmp_path):
 
 def test_a_table_says_which_rows_may_have_seen_the_videos(study):
     result = score_captions({"a": "a red wall"}, {"a": ["a wall"]})
-    own, pretrained = (Row(name, study.unit(name), "greedy", "val", result) for name in ("s2vt", "vlm"))
+    own, pretrained = (make_row(study.unit(name), "greedy", "val", result) for name in ("s2vt", "vlm"))
     made = tables(study, [own, pretrained], "val")
     assert f"{CAVEAT} (vlm)." in made["all_systems"]._repr_html_() and CAVEAT not in made["cluster_loss"].caption
 

@@ -5,8 +5,11 @@ from collections.abc import Collection, Iterator, Sequence
 from math import ceil
 
 # In points. The text of `article` on A4 is 345 by 598, and other classes have more.
-_WIDTH, _HEIGHT, _LINE = 345, 570, 11
-_PADDING, _WIDEST_CELL = 3, 110
+_WIDTH = 345
+_HEIGHT = 570
+_LINE = 11
+_PADDING = 3
+_WIDEST_CELL = 110
 _SIGNS = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -35,13 +38,15 @@ def latex_table(
     for columns in _panels(grid, together):
         for rows, height in _stretches(grid, columns, room):
             if used + height > room and floats[-1]:
-                floats, used = [*floats, []], 0
+                floats.append([])
+                used = 0
             floats[-1].append(_tabular(grid, rows, columns, bold))
             used += height
-    titles = [rf"\caption{{{plain(caption)}}}\label{{{label}}}", rf"Table~\ref{{{label}}}, continued\par"]
+    title = rf"\caption{{{plain(caption)}}}\label{{{label}}}"
+    continued = rf"Table~\ref{{{label}}}, continued\par"
     lines = [r"% Needs \usepackage{booktabs}."]
     for at, panels in enumerate(floats):
-        lines += [r"\begin{table}[htbp]", r"\centering", titles[at > 0]]
+        lines += [r"\begin{table}[htbp]", r"\centering", continued if at else title]
         lines += [rf"\fontsize{{9}}{{{_LINE}}}\selectfont\setlength{{\tabcolsep}}{{{_PADDING}pt}}", *panels]
         if notes and at == len(floats) - 1:
             lines.append(rf"\medskip\raggedright {plain(notes)}\par")
@@ -89,13 +94,15 @@ def _stretches(grid: Grid, columns: list[int], room: int) -> Iterator[tuple[list
         cells = (_lines(grid, row, column) for column in columns)
         return _LINE * max(sum(_wrapped(line) for line in lines) for lines in cells) + 3
 
-    rows, empty = list[int](), height(0) + 2 * _LINE
+    rows: list[int] = []
+    empty = height(0) + 2 * _LINE
     used = empty
     for row in range(1, len(grid)):
         if any(grid[row][column] for column in columns[1:]) or not any(grid[row][1:]):
             if used + height(row) > room and rows:
                 yield rows, used
-                rows, used = [], empty
+                rows = []
+                used = empty
             rows.append(row)
             used += height(row)
     yield rows, used

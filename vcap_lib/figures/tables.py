@@ -2,32 +2,19 @@
 
 import html
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import fmean, mode
 
-from vcap_lib.base.errors import unknown
+from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.base.files import write_text
-from vcap_lib.evaluation.comparison import (
-    BEYOND_CHANCE,
-    FEW_VIDEOS,
-    TEST_NOTES,
-    Comparison,
-    Lengths,
-    format_p,
-    mean_scores,
-    runs_of,
-)
+from vcap_lib.evaluation.comparison import FEW_VIDEOS, Comparison, Lengths, format_p, mean_scores, runs_of
 from vcap_lib.evaluation.intervals import Estimate, difference, estimate, holm
 from vcap_lib.evaluation.scoring import Result, scored_on
-from vcap_lib.evaluation.soda import SODA
-from vcap_lib.evaluation.statistics import added_names
 from vcap_lib.figures.latex import latex_table
 
 THESIS_METRICS = ("METEOR", "BLEU-4", "CIDEr-D", "Vocabulary", "Length", "Div-1", "Div-2", "RE-4")
 PAPER_METRICS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D")
-DENSE_METRICS = ("Precision", "Recall", "F1", "METEOR", "CIDEr-D", SODA)
 _GAIN = "CIDEr-D gain"
 _SIGNS = {"RE-4": -1, "Vocabulary": 0, "Length": 0}  # elsewhere, higher is better
 
@@ -58,9 +45,13 @@ class Table:
     def latex(self) -> str:
         """It needs the package booktabs, and fits A4 at 9 pt."""
         bold = {(row + 1, column) for row, column in self.best}
-        together = len(self.header) - (_first_gain(self.header) or len(self.header))
+        together = len(self.header) - self.first_gain()
         label = self.label or self.caption[:40]
         return latex_table([self.header, *self.rows], bold, self.caption, self.notes, label, together)
+
+    def first_gain(self) -> int:
+        """The column at which the gains begin, or the number of columns."""
+        return next((at for at, name in enumerate(self.header) if name in (_GAIN, "F1 gain")), len(self.header))
 
     def _repr_html_(self) -> str:
         def cell(text: str, is_best: bool, tag: str = "td") -> str:
@@ -85,10 +76,6 @@ class Table:
         write_text(Path(f"{path}.tex"), replace(self, label=self.label or Path(path).name).latex())
 
 
-def _first_gain(header: Sequence[str]) -> int | None:
-    return next((at for at, name in enumerate(header) if name in (_GAIN, "F1 gain")), None)
-
-
 def score_table(
     systems: Mapping[str, Sequence[Result]],
     caption: str = "",
@@ -99,96 +86,85 @@ def score_table(
     """A row for each system, as the mean of its seeds' results.
 
     `baselines` gives a system the name and results of the one to compare it with. `published` figures
-    stand in rows of their own.
+    stand in rows of their own. Nothing is bold unless all rows share their videos, references and protocol.
     """
-    scored, published = {name: each for name, each in systems.items() if each}, published or {}
-    for metric in metrics if scored else ():
-        if metric not in (known := {name: None for each in scored.values() for name in each[0].scores}):
+    scored = {name: results for name, results in systems.items() if results}
+    published = published or {}
+    known = {metric: None for results in scored.values() for metric in results[0].scores}
+    for metric in metrics:
+        if scored and metric not in known:
             raise unknown("metric", metric, known)
-    compared, notes = _comparisons(scored, baselines or {})
-    rows, places = list[list[str]](), {}
+    rows: list[list[str]] = []
+    places = {}
     for name in dict.fromkeys([*systems, *published]):
         if results := scored.get(name):
-            estimates, means = estimate(runs_of(results)), mean_scores(results)
-            cells = {metric: number(metric, value) for metric, value in means.items()}
-            cells |= {metric: with_interval(metric, each) for metric, each in estimates.items()}
+            cells = {metric: number(metric, value) for metric, value in mean_scores(results).items()}
+            cells |= {metric: with_interval(metric, each) for metric, each in estimate(runs_of(results)).items()}
             places[name] = len(rows)
-            gain = [column.get(name, "") for column in compared.values()]
-            rows.append([name, str(len(results)), *(cells.get(metric, "") for metric in metrics), *gain])
+            rows.append([name, str(len(results)), *(cells.get(metric, "") for metric in metrics)])
         if name in published:
             figures = [f"{published[name][metric]:g}" if metric in published[name] else "" for metric in metrics]
-            rows.append([f"{name} (published)", "1", *figures, *[""] * len(compared)])
+            rows.append([f"{name} (published)", "1", *figures])
     best = frozenset((places[name], at) for at, metric in enumerate(metrics, 2) for name in best_of(scored, metric))
-    notes = "The best score of a column is in bold. " * bool(best) + notes
-    return Table(caption, ["Variant", "Seeds", *metrics, *compared], rows, best=best, notes=notes.strip())
+    notes = "The best score of a column is in bold." if best else ""
+    table = Table(caption, ["Variant", "Seeds", *metrics], rows, best=best, notes=notes)
+    baselines = baselines or {}
+    gains = {}
+    for name in scored:
+        if name not in baselines:
+            continue
+        other, theirs = baselines[name]
+        if not _comparable([*theirs, *scored[name]]):
+            raise InputError(
+                f"{name} and {other} differ in their videos, references or protocol, so neither has a gain"
+            )
+        gains[name] = difference(runs_of(theirs), runs_of(scored[name]))["CIDEr-D"]
+    return with_gains(table, scored, baselines, holm(gains), "across the table") if gains else table
 
 
-def dense_table(
-    systems: Mapping[str, Sequence[Result]], caption: str, baselines: Mapping[str, tuple[str, Sequence[Result]]]
+def with_gains(
+    table: Table,
+    systems: Mapping[str, Sequence[Result]],
+    baselines: Mapping[str, tuple[str, Sequence[Result]]],
+    gains: Mapping[str, Estimate],
+    correction: str,
 ) -> Table:
-    """Of the dense protocol. More events make a higher F1 easier, so their number stands beside it."""
-    metrics = [name for name in DENSE_METRICS if any(name in each[0].scores for each in systems.values())]
-    added = dict.fromkeys(name for each in systems.values() for name in added_names(each[0].statistics))
-    table = score_table(systems, caption, [*metrics, *added])
-    paired = {
-        name: difference(runs_of(baselines[name][1]), runs_of(systems[name])) for name in systems if name in baselines
-    }
-    gains = holm(
-        {(name, metric): each[metric] for name, each in paired.items() for metric in ("F1", SODA) if metric in each}
-    )
-    columns = {"Events": {name: f"{_events_a_video(each):.1f}" for name, each in systems.items()}}
-    for (name, metric), gain in gains.items():
-        cell = with_interval(metric, gain, "+").replace("\n", "*" * gain.beyond_chance + "\n")
-        columns.setdefault(f"{metric} gain", {})[name] = cell
-    columns |= {"over": {name: baselines[name][0] for name in paired}} if paired else {}
-    rows = [[*row, *(column.get(row[0], "") for column in columns.values())] for row in table.rows]
-    tested = any(gain.p is not None for gain in gains.values())
-    notes = [
-        table.notes,
-        "Events: the mean number in a video.",
-        (BEYOND_CHANCE if tested else FEW_VIDEOS) if gains else "",
-    ]
-    return replace(table, header=[*table.header, *columns], rows=rows, notes=" ".join(filter(None, notes)))
-
-
-def _events_a_video(results: Sequence[Result]) -> float:
-    return fmean(result.statistics["sentences"].mean() for result in results)
-
-
-def scores_and_gains(table: Table) -> list[Table]:
-    """A table of `score_table` in parts that fit a page: the scores, and the gains if it has any."""
-    if not (at := _first_gain(table.header)):
-        return [table]
-    scores = replace(table, header=table.header[:at], rows=[row[:at] for row in table.rows], notes="")
-    gains = [[row[0].partition("\n")[0], *row[at:]] for row in table.rows if row[at]]
-    return [scores, Table("", [table.header[0], *table.header[at:]], gains, notes=table.notes)]
-
-
-def _comparisons(
-    systems: Mapping[str, Sequence[Result]], baselines: Mapping[str, tuple[str, Sequence[Result]]]
-) -> tuple[dict[str, dict[str, str]], str]:
-    """The columns about gains that are not empty, each with its cells by system; and notes on them."""
-    pairs = {name: (runs_of(baselines[name][1]), runs_of(each)) for name, each in systems.items() if name in baselines}
-    gains = holm({name: difference(*pair)["CIDEr-D"] for name, pair in pairs.items()})
+    """Add the systems' `gains` in CIDEr-D over their baselines. `correction` says what their p-values allow for."""
     tested = {name: gain for name, gain in gains.items() if gain.p is not None}
-    lengths = {name: Lengths.of(*pairs[name]) for name in tested}
+    lengths = {name: Lengths.of(runs_of(baselines[name][1]), runs_of(systems[name])) for name in tested}
+    lengths = {name: each for name, each in lengths.items() if each.differ}
     columns = {
         _GAIN: {name: with_interval("CIDEr-D", gain, "+") for name, gain in gains.items()},
         "p (Holm)": {name: p_value(gain) for name, gain in tested.items()},
         "Detectable gain": {name: f"{gain.detectable:.2f}" for name, gain in tested.items()},
-        "Length change": {name: _length_cell(each) for name, each in lengths.items() if each.differ},
+        "Length change": {name: _length_cell(each) for name, each in lengths.items()},
         "over": {name: baselines[name][0] for name in gains},
     }
-    notes = [
-        (tested, TEST_NOTES),
-        (len(tested) < len(gains), FEW_VIDEOS),
-        (columns["Length change"], "Length change: in words a video, where lengths differ by over 5%."),
-        (
-            any(each.differ and each.explained is not None for each in lengths.values()),
-            "Under it stands the part of the gain that comes of CIDEr-D's length penalty.",
-        ),
-    ]
-    return {name: cells for name, cells in columns.items() if cells}, " ".join(text for due, text in notes if due)
+    notes = gain_notes(gains.values(), correction)
+    if tested:
+        notes.append("A detectable gain is the smallest that a single comparison finds four times in five.")
+    if lengths:
+        notes.append("Length change: in words a video, where lengths differ by over 5%.")
+    if any(each.explained is not None for each in lengths.values()):
+        notes.append("Under it stands the part of the gain that comes of CIDEr-D's length penalty.")
+    return with_columns(table, columns, notes)
+
+
+def gain_notes(gains: Collection[Estimate], correction: str) -> list[str]:
+    """What a star means, and why a gain was not tested."""
+    notes = []
+    if any(gain.p is not None for gain in gains):
+        notes.append(f"* Beyond chance: p is under 0.05 after Holm's correction {correction}.")
+    if any(gain.p is None for gain in gains):
+        notes.append(FEW_VIDEOS)
+    return notes
+
+
+def with_columns(table: Table, columns: Mapping[str, Mapping[str, str]], notes: Sequence[str]) -> Table:
+    """Add notes, and those columns that have any cell. A column's cells are given by the names of the rows."""
+    columns = {heading: cells for heading, cells in columns.items() if cells}
+    rows = [[*row, *(cells.get(row[0], "") for cells in columns.values())] for row in table.rows]
+    return replace(table, header=[*table.header, *columns], rows=rows, notes=" ".join([table.notes, *notes]).strip())
 
 
 def _length_cell(lengths: Lengths) -> str:
@@ -197,25 +173,30 @@ def _length_cell(lengths: Lengths) -> str:
     return f"{after - before:+z.1f} words{explained}"
 
 
-def comparable(systems: Mapping[str, Sequence[Result]]) -> dict[str, Sequence[Result]]:
-    """The largest group that shares its protocol, references and videos."""
-    usual = mode(scored_on(results[0]) for results in systems.values()) if systems else ""
-    return {name: results for name, results in systems.items() if scored_on(results[0]) == usual}
+def _comparable(results: Iterable[Result]) -> bool:
+    return len({scored_on(result) for result in results}) <= 1
 
 
 def best_of(systems: Mapping[str, Sequence[Result]], metric: str) -> list[str]:
-    """Those that share the best score as it is printed; none if all do."""
-    rivals = {name: each for name, each in comparable(systems).items() if metric in mean_scores(each)}
-    merits = {}
+    """Those that share the best score as it is printed; none if all do, or if they cannot be compared."""
+    if not _comparable(result for results in systems.values() for result in results):
+        return []
+    rivals = {name: results for name, results in systems.items() if metric in mean_scores(results)}
+    values = {}
     for name, results in rivals.items():
         stored = results[0].statistics.get(f"{metric}:sign")
         sign = _SIGNS.get(metric, 1) if stored is None else stored.iloc[0]
-        merits[name] = sign * float(number(metric, mean_scores(results)[metric]))
-    return [name for name, merit in merits.items() if merit == max(merits.values()) > min(merits.values())]
+        values[name] = sign * float(number(metric, mean_scores(results)[metric]))
+    return [name for name, value in values.items() if value == max(values.values()) > min(values.values())]
 
 
 def number(metric: str, value: float, sign: str = "") -> str:
-    return f"{value:{sign}z.{0 if metric == 'Vocabulary' else 3 if metric.startswith(('Div', 'RE-')) else 2}f}"
+    decimals = 2
+    if metric == "Vocabulary":
+        decimals = 0
+    elif metric.startswith(("Div", "RE-")):
+        decimals = 3
+    return f"{value:{sign}z.{decimals}f}"
 
 
 def with_interval(metric: str, each: Estimate, sign: str = "") -> str:
@@ -223,13 +204,14 @@ def with_interval(metric: str, each: Estimate, sign: str = "") -> str:
 
 
 def p_value(gain: Estimate) -> str:
-    return format_p(gain.p) + "*" * gain.beyond_chance
+    return f"{format_p(gain.p)}*" if gain.beyond_chance else format_p(gain.p)
 
 
 def comparison_table(comparison: Comparison, names: tuple[str, str], caption: str) -> Table:
     """A row for each metric, with both systems' scores and the second's gain."""
     sides = {"A": comparison.first, "B": comparison.second}
-    means, rows = list(map(mean_scores, sides.values())), []
+    means = [mean_scores(results) for results in sides.values()]
+    rows = []
     for metric, gain in comparison.gains.items():
         tests = [] if gain.detectable is None else [p_value(gain), number(metric, gain.detectable)]
         cells = [*(number(metric, each[metric]) for each in means), *with_interval(metric, gain, "+").split("\n")]

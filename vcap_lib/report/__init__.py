@@ -1,1 +1,1 @@
-"""Pages that work from disk: every video with its captions and scores, and a blind comparison for raters."""
+"""A run's report, its tables, and the HTML pages. All are made from plain data, and work from disk."""

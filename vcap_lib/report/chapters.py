@@ -43,6 +43,11 @@ def write_chapter_pages(folder: Path) -> None:
         write_text(folder / f"{name}.html", page)
 
 
+def chapter_titles(folder: Path) -> dict[str, str]:
+    """The title of each chapter that has a page in `folder`, by its file's stem."""
+    return {name: _title(cells) or name for name, cells in _finished(folder) if (folder / f"{name}.html").exists()}
+
+
 def _finished(folder: Path) -> Iterator[tuple[str, list[Cell]]]:
     for file in sorted(folder.glob("[0-9][0-9]_*.ipynb")):
         with suppress(InputError):  # a run was killed as it wrote

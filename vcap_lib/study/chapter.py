@@ -17,10 +17,11 @@ from vcap_lib.data.model import Video
 from vcap_lib.evaluation.scoring import Result
 from vcap_lib.figures.style import save_figure, use_style
 from vcap_lib.figures.tables import Table
+from vcap_lib.report.leaderboard import Leaderboard
 from vcap_lib.study.cache import digest
 from vcap_lib.study.parameters import described, open_study, refuse_undeclared_parameters, unit_with, without_effect
+from vcap_lib.study.results import boards, tables
 from vcap_lib.study.systems import System
-from vcap_lib.study.tables import scored_like, systems, tables
 from vcap_lib.study.unit import Unit
 
 
@@ -79,8 +80,22 @@ class Chapter:
         return path
 
     def systems(self, split: str, *also: Unit | System) -> dict[str, list[Result]]:
-        """The results in the cache, by system and then by seed. `also` is as in `Study.finished`."""
-        return systems(scored_like(self.unit.settings.protocol, self.study.finished(self.unit, *also)), split)
+        """The results in the cache that can be compared with the unit's, by system and then by seed.
+
+        `also` is as in `Study.finished`.
+        """
+        found = self._boards(split, also)
+        return found[0].systems if found else {}
+
+    def leaderboard(self, split: str, *also: Unit | System) -> Leaderboard:
+        """Score the unit, and give the rows on its videos and protocol, with the gains and p-values of the report."""
+        self.unit.result(split)
+        return self._boards(split, also)[0]
+
+    def _boards(self, split: str, also: Iterable[Unit | System]) -> list[Leaderboard]:
+        """The unit's own comes first."""
+        found = boards(self.study, self.study.finished(self.unit, *also), split)
+        return sorted(found, key=lambda board: not any(row.unit is self.unit for row in board.rows))
 
     def tables(self, split: str, *also: Unit | System) -> dict[str, Table]:
         return tables(self.study, self.study.finished(self.unit, *also), split)

@@ -5,8 +5,8 @@ from functools import cached_property
 import pandas as pd
 
 from vcap_lib.base.errors import unknown
+from vcap_lib.figures.plots import sweep_figure
 from vcap_lib.figures.style import save_figure
-from vcap_lib.figures.sweeps import sweep_figure
 from vcap_lib.study.stage import Stage
 from vcap_lib.study.study import Study
 

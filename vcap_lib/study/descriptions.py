@@ -3,11 +3,13 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vcap_lib.study.catalogue import CLUSTER_COUNTS, LAMBDAS, VARIANTS, cell_name
-from vcap_lib.study.study import Study
 from vcap_lib.study.sweeps import MARK
+
+if TYPE_CHECKING:
+    from vcap_lib.study.study import Study
 
 BUILT_IN = {
     "advinf": "The baseline: an LSTM without retrieved phrases, whose samples discriminators choose among.",
@@ -47,7 +49,7 @@ BUILT_IN = {
 }
 
 
-def description(study: Study, name: str) -> str:
+def description(study: "Study", name: str) -> str:
     """A variant's own `description`; or else what is built in, and the settings that the study changes in it."""
     if files := study.settings.systems.get(name):
         return f"Captions made elsewhere, from {files if isinstance(files, str) else ', '.join(files)}."

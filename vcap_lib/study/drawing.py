@@ -16,8 +16,9 @@ from vcap_lib.figures import (
     timeline_figure,
 )
 from vcap_lib.figures.style import save_figure
-from vcap_lib.study.study import Row, Study
-from vcap_lib.study.tables import scored_like, systems
+from vcap_lib.report.rows import Row
+from vcap_lib.study.results import boards
+from vcap_lib.study.study import Study
 from vcap_lib.study.unit import Unit
 
 _EXAMPLES = 3
@@ -25,14 +26,18 @@ _EXAMPLES = 3
 
 def draw_figures(study: Study, units: Sequence[Unit], rows: Sequence[Row]) -> None:
     """`units` are the variants, each with one seed."""
-    rows = scored_like(units[0].settings.protocol, rows)
-    estimates = {name: estimate([each.statistics for each in seeds]) for name, seeds in systems(rows, "val").items()}
-    scores = interval_figure({name: each["CIDEr-D"] for name, each in estimates.items()}, "CIDEr-D on val")
     finding = [unit for unit in units if unit._pipeline.proposals]
     examples = [*_examples([unit for unit in units if unit not in finding]), *_timelines(finding)]
-    figures = [("intervals_val", scores), *examples, *(each for unit in units for each in _insides(unit))]
+    figures = [*_intervals(study, rows), *examples, *(each for unit in units for each in _insides(unit))]
     for name, figure in figures:
         save_figure(figure, study.out / "figures" / name, study.settings.notice)
+
+
+def _intervals(study: Study, rows: Sequence[Row]) -> Iterator[tuple[str, Figure]]:
+    for board in boards(study, rows, "val") or boards(study, rows, "test"):
+        runs = {name: [result.statistics for result in results] for name, results in board.systems.items()}
+        estimates = {name: estimate(each)["CIDEr-D"] for name, each in runs.items()}
+        yield f"intervals_{board.split}{board.suffix}", interval_figure(estimates, f"CIDEr-D on {board.title}")
 
 
 def _examples(units: Sequence[Unit]) -> Iterator[tuple[str, Figure]]:

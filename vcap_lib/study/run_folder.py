@@ -25,7 +25,8 @@ _NAMES = (
 _PREDICTIONS = ("predictions/*.seed*.json",)
 _SHOWN = ("tables/*.md", "tables/*.tex", "figures/*.png", "figures/*.pdf", "notebooks/[0-9][0-9]_*.html")
 _MODELS = ("models/*.seed*/model.json", "models/*.seed*/weights.safetensors", "models/*.seed*/model-code/**/*.py")
-_PATTERNS = (*_PREDICTIONS, *_SHOWN, *_MODELS)
+_OF_OTHER_VIDEOS = ("videos_test_[0-9]*.html", "videos_val_[0-9]*.html", "splits/*_[0-9]*.txt")
+_PATTERNS = (*_PREDICTIONS, *_OF_OTHER_VIDEOS, *_SHOWN, *_MODELS)
 # Each is recorded as soon as it has been executed, since it may be annotated while the next one runs.
 _NOTEBOOKS = ("notebooks/[0-9][0-9]_*.ipynb",)
 

@@ -11,6 +11,7 @@ from vcap_lib.base.errors import InputError, some, unknown
 from vcap_lib.base.progress import say
 from vcap_lib.evaluation.java import shared_meteor
 from vcap_lib.features.backbones import forget_backbone
+from vcap_lib.report.rows import Row, scores_frame
 from vcap_lib.study import notebooks
 from vcap_lib.study.choosing import Sweep
 from vcap_lib.study.drawing import draw_figures
@@ -18,11 +19,10 @@ from vcap_lib.study.execution import execute_notebooks
 from vcap_lib.study.inputs import few_updates, require_inputs
 from vcap_lib.study.jobs import builder
 from vcap_lib.study.needs import require_java
-from vcap_lib.study.report import write_report
-from vcap_lib.study.results import scores_frame, write_circumstances, write_results
+from vcap_lib.study.results import write_report, write_results
 from vcap_lib.study.run_folder import require_own_folder, set_outdated_aside, writing_results
 from vcap_lib.study.stage import Stage, WaitingForShards, following, upstream
-from vcap_lib.study.study import Row, Study
+from vcap_lib.study.study import Study
 from vcap_lib.study.sweeps import MARK
 from vcap_lib.study.unit import Unit
 from vcap_lib.text.vectors import english, load_vectors
@@ -128,7 +128,7 @@ class Run:
         """Write the results and the report. Returns all finished rows of the study."""
         with shared_meteor():
             rows = self.study.finished(*self.units, *self._swept)
-        set_outdated_aside(self.study.out, scores_frame(self.study, rows))
+        set_outdated_aside(self.study.out, scores_frame(self.study.name, rows))
         write_results(self.study, rows)  # so that a fault in a notebook loses no score
         for unit in [] if self.only else [*self.units, *chosen]:
             unit.save_model(self.study.out / "models" / f"{unit.variant}.seed{unit.seed}")
@@ -140,8 +140,6 @@ class Run:
             draw_figures(self.study, [unit for unit in (*self.units, *chosen) if unit.seed == self.units[0].seed], rows)
         if self.only:
             write_results(self.study, rows := self.study.finished(*self.units))
-        if rows:
-            write_circumstances(self.study, self.units[0])
         write_report(self.study, self.units[0], rows)
         return rows
 

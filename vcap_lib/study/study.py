@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,12 @@ from pydantic import TypeAdapter
 from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.base.plugins import with_references
 from vcap_lib.base.settings import validated
-from vcap_lib.evaluation.scoring import Result
+from vcap_lib.report.rows import Row
 from vcap_lib.study.cache import Cache, default_root, digest
 from vcap_lib.study.catalogue import SELECTORS, VARIANTS
 from vcap_lib.study.loading import find_study, merged, nested, parse_assignments, read_study
 from vcap_lib.study.pipeline import REPORTED_SPLITS, Pipeline
+from vcap_lib.study.results import make_row
 from vcap_lib.study.settings import StudySettings
 from vcap_lib.study.stages.proposals import is_a_file
 from vcap_lib.study.stages.scores import Scores
@@ -28,26 +28,6 @@ from vcap_lib.study.unit import Unit
 _SETTINGS = TypeAdapter(StudySettings)
 _OF_GOING_ON = ("init_from", "objective")
 _NAME = re.compile(r"\w[\w.-]*")  # variants and selectors become file names
-
-
-@dataclass(frozen=True)
-class Row:
-    """One scored split. `name` is the variant, followed by `+selector` unless that is the variant's own."""
-
-    name: str
-    unit: Unit | System
-    selector: str
-    split: str
-    result: Result
-    stale: tuple[str, ...] = ()  # the stages that other code made, and that `--force` makes again
-
-    @classmethod
-    def of(cls, name: str, unit: Unit | System, selector: str, split: str, stage: Scores) -> "Row":
-        result = stage.result()
-        stage.cache.announce(f"warning: {line}" for line in result.warnings)
-        return cls(
-            name, unit, selector, split, result, tuple(dict.fromkeys(each.name for each in stage.stale_stages()))
-        )
 
 
 class Study:
@@ -186,7 +166,7 @@ class Study:
         own.sort(key=lambda unit: unit.variant != self.settings.baseline)
         for system in self.systems(own[0]) if own else ():
             if system.predictions(split):
-                yield Row.of(system.variant, system, "", split, system.scores(split))
+                yield _row(system, "", split, system.scores(split))
 
 
 def _require_plain_name(name: str, file: Path) -> None:
@@ -202,5 +182,10 @@ def _finished_rows(unit: Unit) -> Iterator[Row]:
     for selector in pipeline.selectors:
         for split in REPORTED_SPLITS:
             if (stage := pipeline.scores(selector, split)).is_finished():
-                name = unit.variant if selector == unit.settings.selector else f"{unit.variant}+{selector}"
-                yield Row.of(name, unit, selector, split, stage)
+                yield _row(unit, selector, split, stage)
+
+
+def _row(unit: Unit | System, selector: str, split: str, stage: Scores) -> Row:
+    result = stage.result()
+    stage.cache.announce(f"warning: {line}" for line in result.warnings)
+    return make_row(unit, selector, split, result)

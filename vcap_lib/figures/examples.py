@@ -1,15 +1,22 @@
-"""Figures of pictures with captions under them."""
+"""Figures of one video: its frames and captions, what was retrieved, its events, and attention."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from vcap_lib.figures.style import COLOURS, GREY, PAGE_WIDTH, new_figure, wrapped
+from vcap_lib.data.model import Event
+from vcap_lib.features.events import lanes
+from vcap_lib.figures.style import COLOURS, GREY, HEAT, PAGE_WIDTH, new_figure, wrapped
 
 _LINE = 0.125  # inches
 _MOST_COLUMNS = 5
+_INCHES = 5.4  # of the time axis
+_MOST_BARS = 30
+_MOST_MAPS = 4
 
 
 def paragraph_figure(
@@ -77,3 +84,49 @@ def _write(axes: Axes, text: str, color: str = "black", weight: str = "normal") 
     axes.set_axis_off()
     written = axes.text(0, 1, text, va="top", size=7, color=color, weight=weight, transform=axes.transAxes)
     written.set(in_layout=False, parse_math=False)  # a caption may hold dollar signs
+
+
+def timeline_figure(events: Mapping[str, Sequence[Event]], duration: float, title: str = "") -> Figure:
+    """A band for each name, with a bar for each of its first 30 events. Events that overlap stand below each other."""
+    bands = {name: sorted(each, key=lambda event: event.span(duration))[:_MOST_BARS] for name, each in events.items()}
+    places = {name: lanes(event.span(duration) for event in each) for name, each in bands.items()}
+    heights = {name: max(each, default=0) + 1 for name, each in places.items()}
+    has_text = any(event.sentences for each in bands.values() for event in each)
+    figure = new_figure(0.6 + (0.58 if has_text else 0.25) * sum(heights.values()))
+    axes = figure.subplots()
+    top = 0.0
+    middles = []
+    for (name, band), colour in zip(bands.items(), cycle(COLOURS)):
+        for event, lane in zip(band, places[name], strict=True):
+            start, end = event.span(duration)
+            bar = axes.barh(top + lane, end - start, 0.88, start, color=(colour, 0.22), edgecolor=colour)[0]
+            text = wrapped("".join(event.sentences[:1]), 0.92 * _INCHES * (end - start) / duration, 3)
+            label = axes.text((start + end) / 2, top + lane, text, ha="center", va="center", size=7, parse_math=False)
+            label.set(clip_on=True, in_layout=False)
+            label.set_clip_path(bar)
+        middles.append(top + (heights[name] - 1) / 2)
+        top += heights[name] + 0.3
+    axes.set(xlim=(0, duration), ylim=(top - 0.7, -0.6), xlabel="seconds")
+    axes.set_yticks(middles, list(bands), parse_math=False)
+    axes.set_title(title, loc="left", parse_math=False)
+    return figure
+
+
+def attention_figure(maps: Sequence[pd.DataFrame]) -> Figure:
+    """A heat map for each of the first four events. Rows are phrases, "no bias" last; columns are the words."""
+    maps = maps[:_MOST_MAPS]
+    rows = [len(weights) for weights in maps]
+    longest = max(weights.shape[1] for weights in maps)
+    figure = new_figure(0.19 * sum(rows) + 0.72 * len(maps), min(6.5, 2.2 + 0.36 * longest))
+    panels = figure.subplots(len(maps), squeeze=False, height_ratios=rows)[:, 0]
+    for number, (axes, weights) in enumerate(zip(panels, maps, strict=True), 1):
+        mesh = axes.pcolormesh(weights.to_numpy(), cmap=HEAT, vmin=0, vmax=1, edgecolors="white", linewidth=0.3)
+        axes.set(xlim=(0, longest), ylim=(len(weights), 0))
+        axes.set_xticks([at + 0.5 for at in range(weights.shape[1])], weights.columns, rotation=40, ha="right")
+        axes.set_yticks([at + 0.5 for at in range(len(weights))], weights.index)
+        axes.get_yticklabels()[-1].set_style("italic")
+        axes.set_title(f"event {number}", loc="left", size=8)
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+    figure.colorbar(mesh, ax=panels, label="attention weight", shrink=min(1, 10 / sum(rows)), aspect=20)
+    return figure

@@ -1,0 +1,140 @@
+"""Rankings, gains and the report, from rows that belong to no study."""
+
+import json
+import re
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+
+from vcap_lib import InputError
+from vcap_lib.data import Event, Video
+from vcap_lib.evaluation import Result, difference, score
+from vcap_lib.evaluation.comparison import format_p
+from vcap_lib.figures import score_table
+from vcap_lib.report.index import write_index
+from vcap_lib.report.leaderboard import leaderboards
+from vcap_lib.report.rows import Row, StudyInfo, TableLayout
+
+STUDY = StudyInfo(name="tiny", protocol="sentence", baseline="base")
+ONES = "BLEU-4 METEOR ROUGE-L Precision Recall videos predicted sentences words div_1 div_2 re_4"
+
+
+def row(name, mean, spread=0, videos=100, protocol="sentence", references="r", **more):
+    """Half of the videos have a CIDEr-D that is `spread` below `mean`, and half as much above."""
+    statistics = pd.DataFrame({"CIDEr-D": [mean - spread, mean + spread] * (videos // 2)})
+    statistics = statistics.assign(**dict.fromkeys(ONES.split(), 1))
+    scores = dict.fromkeys(["BLEU-4", "METEOR", "ROUGE-L", "Div-2", "RE-4"], 1) | {"CIDEr-D": mean}
+    coverage = {"reference_videos": videos, "videos_with_prediction": videos}
+    result = Result(scores, coverage, f"protocol:{protocol}|references:{references}|videos:{videos}", [], statistics)
+    given = {"seed": 0, "selector": "", "split": "test", "listed_videos": 100, "baseline": "base"} | more
+    return Row(name=name, variant=name, result=result, protocol=protocol, **given)
+
+
+def cells(table, heading):
+    return {line[0]: line[table.header.index(heading)] for line in table.rows}
+
+
+@pytest.mark.parametrize(
+    ("videos", "systems", "words"),
+    [
+        (100, {"a": (10, 0)}, "a scores 10.0 CIDEr-D, and there is no other"),
+        (100, {"a": (10, 0), "b": (10, 1)}, "a and b share the lead"),
+        (100, {"a": (7.8, 10), "b": (10, 0)}, "b leads with 10.0 CIDEr-D, 2.20 above a, and its lead is beyond chance"),
+        (100, {"a": (7.8, 10), "b": (10, 0), "c": (7.79, 10), "d": (7.78, 10)}, "chance could explain its lead (p = "),
+        (100, {"a": (9, 0), "b": (10, 0), "c": (8, 30)}, "against c"),
+        (28, {"a": (1, 0), "b": (10, 0)}, "too few"),
+    ],
+)
+def test_the_verdict(videos, systems, words):
+    (board,) = leaderboards(STUDY, [row(name, *each, videos) for name, each in systems.items()], "test")
+    assert words in board.verdict()
+
+
+def test_rows_stand_in_order_with_the_best_marked_and_gains_tested():
+    (board,) = leaderboards(STUDY, [row("a", 6.9, 10), row("base", 7), row("b", 9, 1)], "test")
+    table = board.tables()["all_systems"]
+    assert [line[0] for line in table.rows] == ["b", "base", "a"] and table.best == {(0, 5)}
+    assert [cell.endswith("*") for cell in cells(table, "p (Holm)").values()] == [True, False, False]
+    assert "**9.00** [" in table.markdown() and "<strong>9.00</strong>" in table._repr_html_()
+    assert r"\textbf{9.00}" in table.latex() and r"\label{tab:tiny-all-systems-test}" in table.latex()
+
+
+@pytest.mark.parametrize("unlike", [{"videos": 60}, {"videos": 200}, {"protocol": "paragraph"}, {"references": "s"}])
+def test_rows_that_were_scored_otherwise_have_a_table_of_their_own(unlike):
+    study = replace(STUDY, published={"paper": {"CIDEr-D": 50}, "x": {"CIDEr-D": 40}})
+    others = [row(name, mean, **unlike) for name, mean in (("x", 90), ("y", 80), ("z", 70))]
+    main, other = leaderboards(study, [*others, row("base", 7), row("a", 9)], "test")
+    assert list(main.systems) == ["a", "base"] and "a leads with 9.0 CIDEr-D, 2.00 above base" in main.verdict()
+    ((name, table),) = other.tables().items()
+    assert name == "all_systems_2" and [line[0] for line in table.rows] == ["x", "y", "z"]
+    assert "CIDEr-D gain" not in table.header and f"{other.protocol} protocol" in table.caption
+    assert "paper (published)" in cells(main.tables()["all_systems"], "CIDEr-D")
+    assert " x " not in main.listing() and " x " in other.listing()
+    with pytest.raises(InputError, match="can be compared"):
+        main.gain(main.systems["a"], other.systems["x"])
+    mixed = {"a": main.systems["a"], "base": main.systems["base"], "x": other.systems["x"]}
+    assert not score_table(mixed, metrics=["CIDEr-D"]).best
+    with pytest.raises(InputError, match="neither has a gain"):
+        score_table(mixed, metrics=["CIDEr-D"], baselines={"x": ("a", mixed["a"])})
+
+
+def test_seeds_on_other_videos_are_not_averaged():
+    boards = leaderboards(STUDY, [row("a", 9), row("a", 1, references="s", seed=1)], "test")
+    assert [[each.scores["CIDEr-D"] for each in board.systems["a"]] for board in boards] == [[9], [1]]
+
+
+def test_missing_videos_are_counted_wherever_scores_stand():
+    study = replace(STUDY, layouts={"few": TableLayout("Few", ["base"], ["CIDEr-D"])})
+    (board,) = leaderboards(study, [row("base", 7, videos=2950, listed_videos=2990)], "test")
+    texts = [board.verdict(), board.listing()]
+    for table in board.tables().values():
+        texts += [table.markdown(), table.latex(), table._repr_html_()]
+    assert len(texts) == 8 and all("2,950 of 2,990 test videos" in text for text in texts)
+    assert "On 100 test videos" in leaderboards(study, [row("base", 7)], "test")[0].verdict()
+
+
+def test_a_comparison_has_one_p_value_in_the_verdict_and_in_every_table():
+    study = replace(STUDY, layouts={"pair": TableLayout("Pair", ["base", "a"], ["CIDEr-D"])})
+    rows = [row("base", 7.8, 10), row("a", 10), row("b", 7.7, 9.9), row("c", 7.6, 10.1)]
+    (board,) = leaderboards(study, rows, "test")
+    base, a = board.systems["base"], board.systems["a"]
+    p = board.gain(base, a).p
+    assert board.gain(a, base).p == p and board.gain(a, base).value == pytest.approx(-2.2)
+
+    # Three rows against the baseline, and the leader against the two others: Holm's steps over five p-values.
+    pairs = [("base", "a"), ("base", "b"), ("base", "c"), ("b", "a"), ("c", "a")]
+    statistics = {each.name: [each.result.statistics] for each in rows}
+    alone = [difference(statistics[one], statistics[other])["CIDEr-D"].p for one, other in pairs]
+    assert p == pytest.approx(max((5 - at) * each for at, each in enumerate(sorted(alone)) if each <= alone[0]))
+    assert alone[0] < 0.05 < p
+    assert {cells(table, "p (Holm)")["a"] for table in board.tables().values()} == {format_p(p)}
+    assert re.search(r"chance could explain its lead \(p = ([\d.]+) after", board.verdict())[1] == format_p(p)
+
+    (with_twin,) = leaderboards(study, [*rows, row("b-again", 7.7, 9.9)], "test")
+    assert with_twin.gain(base, a).p == p
+
+
+def test_a_report_of_outside_systems_alone_keeps_other_videos_on_a_page_of_their_own(tmp_path):
+    videos = [Video(f"v{at}", (Event((f"a dog runs {at}",)),)) for at in range(4)]
+
+    def outside(name, scored, captioned):
+        said = {video.id: [Event(("a dog runs",))] for video in captioned}
+        result = score(said, scored, "paragraph", meteor=False)
+        result.scores["METEOR"] = 0
+        made = row(name, 0, protocol="paragraph", baseline=None, is_outside=True, listed_videos=4)
+        return replace(made, result=result, predictions=lambda: said, videos=lambda: scored)
+
+    rows = [
+        outside("short", videos[:3], videos[:3]),
+        outside("all", videos, videos),
+        outside("lazy", videos, videos[:2]),
+    ]
+    write_index(tmp_path, StudyInfo(name="theirs", protocol="paragraph"), rows, version="1")
+    report = BeautifulSoup((tmp_path / "index.html").read_text(), "html.parser")
+    assert [[line.td.text for line in table("tr")[1:]] for table in report("table")] == [["all", "lazy"], ["short"]]
+    assert "Only 2 of 4 videos have a caption, and the rest count as empty (lazy)" in report.text
+    pages = [BeautifulSoup((tmp_path / link["href"]).read_text(), "html.parser") for link in report("a")[:2]]
+    assert [json.loads(page.find(id="content").text)["systems"] for page in pages] == [["all", "lazy"], ["short"]]
+    assert "3 of 4 test videos" in pages[1].p.text and "seed" not in pages[1].p.text

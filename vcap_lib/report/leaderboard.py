@@ -1,0 +1,269 @@
+"""Rows that can be compared with each other, as a ranking, tested gains, tables and a verdict."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from statistics import fmean
+
+import pandas as pd
+
+from vcap_lib.base.errors import InputError
+from vcap_lib.evaluation.comparison import Lengths, format_p, mean_scores, runs_of
+from vcap_lib.evaluation.intervals import ENOUGH_VIDEOS, Estimate, difference, holm
+from vcap_lib.evaluation.scoring import Result, scored_on
+from vcap_lib.evaluation.soda import SODA
+from vcap_lib.evaluation.statistics import added_names
+from vcap_lib.figures.tables import Table, gain_notes, score_table, with_columns, with_gains, with_interval
+from vcap_lib.report.rows import Row, StudyInfo, scores_frame
+
+_MAIN_METRICS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D", "Div-2", "RE-4")
+_DENSE_METRICS = ("Precision", "Recall", "F1", "METEOR", "CIDEr-D", SODA)
+_CORRECTION = "for all of the study's comparisons on these videos"
+
+type Seeds = Sequence[Result]  # one system's results
+type Fingerprint = tuple[int, ...]
+type Test = tuple[frozenset[Fingerprint], str]  # two systems in either order, and a metric
+
+
+def leaderboards(study: StudyInfo, rows: Sequence[Row], split: str) -> list["Leaderboard"]:
+    """The split's rows, grouped by their videos, references and protocol.
+
+    The first is the main one: of the study's protocol, with its baseline, or else on the most videos.
+    """
+    groups = defaultdict(list)
+    for row in rows:
+        if row.split == split:
+            groups[scored_on(row.result)].append(row)
+
+    def precedence(group: list[Row]) -> tuple[bool, bool, int]:
+        has_baseline = any(row.name == study.baseline for row in group)
+        return group[0].protocol == study.protocol, has_baseline, group[0].result.coverage["reference_videos"]
+
+    ordered = sorted(groups.values(), key=precedence, reverse=True)
+    return [Leaderboard(study, group, number) for number, group in enumerate(ordered, 1)]
+
+
+class Leaderboard:
+    """The rows of one split that share their videos, references and protocol. Only such rows are ever compared.
+
+    `systems` holds each name's results by seed, from the highest score down.
+    """
+
+    def __init__(self, study: StudyInfo, rows: Sequence[Row], number: int = 1) -> None:
+        self.study = study
+        self.rows = list(rows)
+        self.split = rows[0].split
+        self.protocol = rows[0].protocol
+        self.suffix = f"_{number}" if number > 1 else ""  # of its files' names
+        self._is_main = number == 1 and self.protocol == study.protocol
+        self._videos = rows[0].result.coverage["reference_videos"]
+        self._differences: dict[tuple[Fingerprint, Fingerprint], dict[str, Estimate]] = {}
+        systems = defaultdict(list)
+        for row in sorted(rows, key=lambda row: row.seed):
+            systems[row.name].append(row.result)
+        self.systems = _ranked(systems, "CIDEr-D")
+        self._baselines = {
+            row.name: row.baseline for row in rows if row.baseline in self.systems and row.baseline != row.name
+        }
+
+    @property
+    def coverage(self) -> str:
+        """As in "2,990 test videos", or "2,950 of 2,990 test videos" where some of the split's are missing."""
+        listed = max(row.listed_videos for row in self.rows)
+        if self._videos < listed:
+            return f"{self._videos:,} of {listed:,} {self.split} videos"
+        return f"{self._videos:,} {self.split} videos"
+
+    @property
+    def title(self) -> str:
+        return f"{self.coverage}, {self.protocol} protocol"
+
+    def gain(self, first: Seeds, second: Seeds, metric: str = "CIDEr-D") -> Estimate:
+        """`second` minus `first`, with the p-value that this comparison has wherever the study shows it.
+
+        Holm's correction covers each row against its baseline, and the leader against every other row. Any other
+        comparison is corrected as one more beside those.
+        """
+        if any(scored_on(result) != scored_on(self.rows[0].result) for result in (*first, *second)):
+            raise InputError(f"only results on the same {self.title} can be compared. One of these is on others")
+        gain = self._difference(first, second)[metric]
+        test = _test(first, second, metric)
+        corrected = self._corrected if test in self._family else holm({**self._family, test: gain})
+        return replace(gain, p=corrected[test].p)
+
+    def _difference(self, first: Seeds, second: Seeds) -> dict[str, Estimate]:
+        pair = _fingerprint(first), _fingerprint(second)
+        if pair not in self._differences:
+            self._differences[pair] = difference(runs_of(first), runs_of(second))
+        return self._differences[pair]
+
+    @cached_property
+    def _family(self) -> dict[Test, Estimate]:
+        """The comparisons that are corrected together. A system that is listed under two names counts once."""
+        metrics = ["F1", SODA] if self.protocol == "dense" else []
+        if self._has_caption_table:
+            metrics.append("CIDEr-D")
+        wanted = [(baseline, name, metric) for name, baseline in self._baselines.items() for metric in metrics]
+        (leader, *rivals), metric = self._contest()
+        wanted += [(rival, leader, metric) for rival in rivals]
+        family = {}
+        for other, name, metric in wanted:
+            first, second = self.systems[other], self.systems[name]
+            gains = self._difference(first, second)
+            if metric in gains and _fingerprint(first) != _fingerprint(second):
+                family[_test(first, second, metric)] = gains[metric]
+        return family
+
+    @cached_property
+    def _corrected(self) -> dict[Test, Estimate]:
+        return holm(self._family)
+
+    @property
+    def _has_caption_table(self) -> bool:
+        return self._is_main or self.protocol != "dense"
+
+    def _contest(self) -> tuple[list[str], str]:
+        """Who competes for the lead, best first, and in what. Rows with the true events would win unfairly."""
+        finders = {row.name: self.systems[row.name] for row in self.rows if row.finds_events}
+        if finders and all(SODA in mean_scores(results) for results in finders.values()):
+            return list(_ranked(finders, SODA)), SODA
+        return list(self.systems), "CIDEr-D"
+
+    def verdict(self) -> str:
+        """A sentence on which system leads, and whether beyond chance."""
+        (leader, *rivals), metric = self._contest()
+        own = self.systems[leader]
+        where = f"On {self.coverage} of {self.study.name}"
+        score = f"{mean_scores(own)[metric]:.1f} {metric}"
+        if not rivals:
+            return f"{where}, {leader} scores {score}, and there is no other system to compare it with."
+        # The leader was picked for its score, so it has to beat every rival.
+        gains = {rival: self.gain(self.systems[rival], own, metric) for rival in rivals}
+        second = rivals[0]
+        if gains[second].value < 0.005:
+            return f"{where}, {leader} and {second} share the lead with {score}."
+        lead = f"{where}, {leader} leads with {score}, {gains[second].value:.2f} above {second}"
+        lengths = Lengths.of(runs_of(self.systems[second]), runs_of(own))
+        if metric == "CIDEr-D" and lengths.differ and lengths.explained is not None:
+            lead += f" (they differ in length, and the length penalty gives {lengths.explained:+z.2f} of that)"
+        if self._videos < ENOUGH_VIDEOS:
+            return f"{lead}, but fewer than {ENOUGH_VIDEOS} videos are too few to rule out chance."
+        closest = max(rivals, key=lambda rival: gains[rival].p or 0)
+        test = f"p {format_p(gains[closest].p, '= ')}"
+        if closest != second:
+            test = f"{test} against {closest}"
+        if len(self._family) > 1:
+            test += f" after Holm's correction {_CORRECTION}"
+        if len(own) == 1 or len(self.systems[closest]) == 1:
+            test += "; one seed leaves out the luck of training"
+        if gains[closest].beyond_chance:
+            return f"{lead}, and its lead is beyond chance ({test})."
+        return f"{lead}, but chance could explain its lead ({test})."
+
+    def tables(self) -> dict[str, Table]:
+        """The study's further tables that have rows, and the `summaries`."""
+        found = {}
+        outside = [row.name for row in self.rows if row.is_outside]
+        for name, layout in self.study.layouts.items():
+            if self._is_main and any(each in self.systems for each in layout.names):
+                found[name] = self.table([*layout.names, *outside], layout.metrics, layout.title, name)
+        return found | self.summaries()
+
+    def summaries(self) -> dict[str, Table]:
+        """The tables of all rows: `all_systems`, `dense` for that protocol, or both, with the board's suffix."""
+        found = {}
+        if self._has_caption_table:
+            name = f"all_systems{self.suffix}"
+            title = "Systems on other videos or by another protocol" if self.suffix else "All systems"
+            # A variant's published scores wait for its own row.
+            others = [each for each in self.study.published if each not in self.study.descriptions]
+            found[name] = self.table([*self.systems, *others], _MAIN_METRICS, title, name)
+        if self.protocol == "dense":
+            found[f"dense{self.suffix}"] = self._dense_table()
+        return found
+
+    def table(self, names: Collection[str], metrics: Sequence[str], title: str = "", label: str = "scores") -> Table:
+        """Those of `names` that are rows here, with their gains in CIDEr-D and their published scores."""
+        shown = {name: results for name, results in self.systems.items() if name in names}
+        published = {}
+        if self._is_main and self.split == "test":
+            published = {name: self.study.published[name] for name in names if name in self.study.published}
+        caption = self._caption(title, shown, self.study.published_note if published else "")
+        table = score_table(shown, caption, _with_added(metrics, shown), published=published)
+        baselines = {name: (other, self.systems[other]) for name, other in self._baselines_of(shown).items()}
+        gains = {name: self.gain(theirs, shown[name]) for name, (_, theirs) in baselines.items()}
+        table = with_gains(table, shown, baselines, gains, _CORRECTION)
+        return replace(table, label=f"{self.study.name}-{label}-{self.split}")
+
+    def _dense_table(self) -> Table:
+        """More events make a higher F1 easier, so their number stands beside it."""
+        systems = _ranked(self.systems, SODA)
+        metrics = [name for name in _DENSE_METRICS if any(name in each[0].scores for each in systems.values())]
+        table = score_table(systems, self._caption("Dense captioning", systems), _with_added(metrics, systems))
+        baselines = self._baselines_of(systems)
+        columns: dict[str, dict[str, str]] = {"Events": {}, "F1 gain": {}, f"{SODA} gain": {}, "over": baselines}
+        for name, results in systems.items():
+            columns["Events"][name] = f"{fmean(each.statistics['sentences'].mean() for each in results):.1f}"
+        gains = []
+        for name, other in baselines.items():
+            for metric in {"F1", SODA} & self._difference(systems[other], systems[name]).keys():
+                gain = self.gain(systems[other], systems[name], metric)
+                cell = with_interval(metric, gain, "+")
+                columns[f"{metric} gain"][name] = cell.replace("\n", "*\n") if gain.beyond_chance else cell
+                gains.append(gain)
+        notes = ["Events: the mean number in a video.", *gain_notes(gains, _CORRECTION)]
+        label = f"{self.study.name}-dense{self.suffix}-{self.split}"
+        return replace(with_columns(table, columns, notes), label=label)
+
+    def _baselines_of(self, names: Collection[str]) -> dict[str, str]:
+        return {name: str(self._baselines[name]) for name in names if name in self._baselines}
+
+    def _caption(self, title: str, shown: Collection[str], published_note: str = "") -> str:
+        caveats: dict[str, dict[str, None]] = defaultdict(dict)
+        for row in self.rows:
+            if row.name in shown:
+                for caveat in _caveats(row):
+                    caveats[caveat][row.name] = None
+        sentences = [
+            title,
+            f"{self.study.name}, {self.title}",
+            "Brackets hold 95% intervals over videos and seeds; gains are paired",
+            self.study.notice,
+            published_note,
+            *(f"{caveat} ({', '.join(names)})" for caveat, names in caveats.items()),
+        ]
+        return " ".join(f"{each.removesuffix('.')}." for each in sentences if each)
+
+    def listing(self) -> str:
+        """The main scores of each row and seed, for a terminal."""
+        metrics = _DENSE_METRICS if self.protocol == "dense" else ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D", "RE-4")
+        columns = ["variant", "seed", "split", *_with_added(metrics, self.systems)]
+        frame = scores_frame(self.study.name, self.rows).filter(columns).round(2)
+        return f"{self.title}\n{frame.to_string(index=False)}"
+
+
+def _caveats(row: Row) -> list[str]:
+    caveats = [row.caveat] if row.caveat else []
+    videos = row.result.coverage["reference_videos"]
+    captioned = row.result.coverage["videos_with_prediction"]
+    if captioned < videos:
+        caveats.append(f"Only {captioned:,} of {videos:,} videos have a caption, and the rest count as empty")
+    return caveats
+
+
+def _ranked(systems: Mapping[str, list[Result]], metric: str) -> dict[str, list[Result]]:
+    return dict(sorted(systems.items(), key=lambda each: -mean_scores(each[1]).get(metric, 0)))
+
+
+def _with_added(metrics: Sequence[str], systems: Mapping[str, Seeds]) -> list[str]:
+    added = [name for results in systems.values() for name in added_names(results[0].statistics)]
+    return list(dict.fromkeys([*metrics, *added]))
+
+
+def _fingerprint(results: Seeds) -> Fingerprint:
+    return tuple(int(pd.util.hash_pandas_object(result.statistics).sum()) for result in results)
+
+
+def _test(first: Seeds, second: Seeds, metric: str) -> Test:
+    return frozenset([_fingerprint(first), _fingerprint(second)]), metric
