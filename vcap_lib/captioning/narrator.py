@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-
-from torch import nn
+from typing import Any
 
 from vcap_lib.captioning.footage import Footage
 from vcap_lib.data.model import Event
@@ -23,7 +22,7 @@ class Narrator:
     selector: SelectorSettings = field(default_factory=lambda: SelectorSettings(search="greedy"))
     decoding: DecodingSettings = field(default_factory=DecodingSettings)
     seed: int = 0
-    discriminators: Mapping[str, nn.Module] = field(default_factory=dict)
+    discriminators: Mapping[str, Any] = field(default_factory=dict)
     cider: Cider | None = None
 
     def decoder(self, footage: Footage) -> Decoder:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from torch import nn
 
@@ -47,6 +48,8 @@ class Continuation:
     def sums(self, model: Network, loss: Loss, examples: Examples) -> Callable[[Batch], Sums] | None:
         if (objective := look_up("objective", self.objective.name, OBJECTIVES)) is None:
             return None
-        judges = {kind: (stage.network, stage.material.examples) for kind, stage in self.discriminators.items()}
-        reward = Reward(self.objective.reward, examples, judges)
+        trained: dict[str, Any] = {
+            kind: (stage.network, stage.material.examples) for kind, stage in self.discriminators.items()
+        }
+        reward = Reward(self.objective.reward, examples, trained)
         return partial(under_objective, objective, model, loss, reward, self.objective.samples, examples.max_words)

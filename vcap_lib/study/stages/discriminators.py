@@ -10,7 +10,7 @@ from vcap_lib.base.files import read_json, write_json
 from vcap_lib.captioning.narrator import Narrator
 from vcap_lib.decoding.selectors import SelectorSettings
 from vcap_lib.decoding.turns import DecodingSettings
-from vcap_lib.models.discriminators import DiscriminatorSettings, build_discriminator
+from vcap_lib.models.discriminators import Discriminator, DiscriminatorSettings, build_discriminator
 from vcap_lib.models.inputs import Words
 from vcap_lib.study.stage import PartedStage
 from vcap_lib.study.stages.captioner import CaptionerStage
@@ -67,6 +67,7 @@ class DiscriminatorStage(TrainedStage):
 
     def make(self, folder: Path) -> None:
         model, settings, examples = self.fresh(), self.settings, self.material.examples
+        assert isinstance(model, Discriminator)
         task = discriminator_task(
             self.kind, model, examples, self.samples.samples(), settings.batch_size, settings.negative_weight
         )
