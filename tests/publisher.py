@@ -120,17 +120,21 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path not in server.files:
             return self.send_error(404)
         content = server.files[self.path]
-        tag, start = f'"{zlib.crc32(content)}"', 0
-        if server.resumes and self.headers["Range"] and self.headers["If-Range"] in (tag, None):
-            start = int(self.headers["Range"].removeprefix("bytes=").removesuffix("-"))
+        start, end = 0, len(content)
+        is_range = server.resumes and self.headers["Range"]  # like many mirrors, it ignores If-Range
+        if is_range:
+            start = int(self.headers["Range"].removeprefix("bytes=").removesuffix("-")) + server.shift
+            end = min(end, start + server.longest_range)
             if start >= len(content):
                 return self.send_error(416)
-        self.send_response(206 if start else 200)
+        self.send_response(206 if is_range else 200)
+        if is_range:
+            self.send_header("Content-Range", f"bytes {start}-{end - 1}/{len(content)}")
         self.send_header("Content-Type", "text/html" if content.startswith(b"<html") else "application/octet-stream")
-        self.send_header("Content-Length", str(len(content) - start))
-        self.send_header("ETag", tag)
+        self.send_header("Content-Length", str(end - start))
+        self.send_header("ETag", f'"{zlib.crc32(content)}"')
         self.end_headers()
-        return self.wfile.write(content[start:][: server.cuts.pop(0) if server.cuts else None])
+        return self.wfile.write(content[start:end][: server.cuts.pop(0) if server.cuts else None])
 
     def log_message(self, *_):
         pass
@@ -141,6 +145,8 @@ def serving(files=()):
     """Each number in the server's `cuts` breaks one answer off after so many bytes."""
     with HTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.files, server.asked, server.cuts, server.resumes = dict(files), [], [], True
+        server.shift = 0  # of a range's start from where it was asked
+        server.longest_range = 2**40
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:

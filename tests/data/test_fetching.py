@@ -3,6 +3,9 @@
 import io
 import json
 import shlex
+import shutil
+import tempfile
+from pathlib import Path
 from urllib.request import urlopen
 
 import publisher
@@ -14,10 +17,8 @@ from vcap_lib import InputError
 from vcap_lib.data import read_videos
 from vcap_lib.data.annotations import read_file_names, read_ids, read_labels
 from vcap_lib.data.banks import list_shards
-from vcap_lib.data.fetching.archives import unpack
-from vcap_lib.data.fetching.catalogue import BY_HAND, SOURCES
-from vcap_lib.data.fetching.conversions import msvd_captions
-from vcap_lib.data.fetching.download import download
+from vcap_lib.data.fetching.catalogue import BY_HAND, SOURCES, msvd_captions
+from vcap_lib.data.fetching.download import download, unpack
 from vcap_lib.study import Study
 from vcap_lib.study.inputs import needed_paths
 from vcap_lib.study.loading import packaged
@@ -69,6 +70,55 @@ def test_half_a_file_never_gets_its_name_and_the_next_call_completes_it(server, 
         (tmp_path / "file.part").write_bytes(CONTENT)
     download(f"{server.url}/file", tmp_path / "file")
     assert (tmp_path / "file").read_bytes() == server.files["/file"] and server.asked[2][1]
+
+
+@pytest.mark.parametrize("shift", [-300, 300])
+def test_a_range_that_starts_elsewhere_than_asked_gives_the_right_file(server, tmp_path, shift):
+    server.cuts, server.shift = [1000], shift
+    download(f"{server.url}/file", tmp_path / "file")
+    assert (tmp_path / "file").read_bytes() == CONTENT
+    assert len(server.asked) == (2 if shift < 0 else 3)  # only a gap makes it start anew
+
+
+def test_a_server_that_gives_only_short_ranges_is_asked_until_the_file_is_whole(server, tmp_path):
+    server.cuts, server.longest_range = [1000], 100_000
+    download(f"{server.url}/file", tmp_path / "file")
+    assert (tmp_path / "file").read_bytes() == CONTENT and len(server.asked) == 4
+
+
+@pytest.mark.parametrize("stray", [".DS_Store", "._clip.avi", "Thumbs.db", "README.txt", "old/.keep"])
+def test_a_stray_file_does_not_pass_for_the_videos(fetch, tmp_path, stray):
+    (tmp_path / "msvd/videos/old").mkdir(parents=True)
+    (tmp_path / "msvd/videos" / stray).touch()
+    assert "YouTubeClips.tar" in fetch("msvd-laptop", "--dry-run")[1]
+
+
+@pytest.mark.skipif(not Path("/dev/shm").is_dir(), reason="no second file system")
+def test_files_are_unpacked_through_links_to_another_disk_beside_what_is_there(fetch, server, tmp_path):
+    server.files |= publisher.coco()
+    (tmp_path / "coco").mkdir()
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as disk:
+        Path(disk, "val2017").mkdir()
+        Path(disk, "val2017/notes.txt").write_text("mine")
+        for name in ("val2017", "captions_val2017.json"):
+            (tmp_path / "coco" / name).symlink_to(Path(disk, name))
+        assert fetch("coco", "--yes")[0] == 0
+        assert len(list(Path(disk, "val2017").iterdir())) == 5001 and Path(disk, "captions_val2017.json").exists()
+
+
+def test_a_folder_that_was_left_half_filled_is_completed(fetch, server, tmp_path, monkeypatch):
+    server.files |= publisher.coco()
+    move = shutil.move
+
+    def until_the_third(file, place):
+        if len(names_in(tmp_path / "coco/val2017")) == 3:
+            raise OSError("the disk is gone")
+        move(file, place)
+
+    with monkeypatch.context() as failing:
+        failing.setattr("shutil.move", until_the_third)
+        assert fetch("coco", "--yes")[0] == 2
+    assert fetch("coco", "--yes")[0] == 0 and len(list((tmp_path / "coco/val2017").iterdir())) == 5000
 
 
 @pytest.mark.parametrize("pack", [publisher.zipped, publisher.tarred])

@@ -1,11 +1,17 @@
-"""Downloading one file. It resumes, and gets its name only once it is whole."""
+"""Downloading one file, which resumes and gets its name only once it is whole; and unpacking it."""
 
+import re
+import shutil
 import sys
+import tarfile
+import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path
+from typing import IO
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
@@ -13,10 +19,12 @@ from tqdm import tqdm
 
 from vcap_lib import __version__
 from vcap_lib.base.errors import InputError
-from vcap_lib.base.progress import say
+from vcap_lib.base.progress import progress, say
 
 _CHUNK = 2**16
 _SECONDS_OF_SILENCE = 60
+_CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+)")
+_PLAIN_NAME = re.compile(r"[\w-][\w.-]*")
 
 
 class _BrokenError(Exception):
@@ -68,31 +76,60 @@ def _complete(url: str, target: Path) -> None:
     with response:
         if response.headers.get_content_type() == "text/html":
             raise _BrokenError("the server sent a web page instead of the file")
-        is_rest = response.status == HTTPStatus.PARTIAL_CONTENT
-        with part.open("ab" if is_rest else "wb") as file:
-            version.write_text(known if is_rest else _version(response), "utf-8")
-            total = None if response.length is None else file.tell() + response.length
-            with _bar(target.name, file.tell(), total) as bar:
-                while chunk := _read(response):
-                    bar.update(file.write(chunk))
-    if total is not None and _size(part) < total:
+        start, total = _extent(response)
+        interval = 0.2 if sys.stderr.isatty() else 15
+        bar = tqdm(desc=target.name, initial=start, total=total, unit="B", unit_scale=True, mininterval=interval)
+        with bar, part.open("ab") as file:
+            file.truncate(start)
+            version.write_text(_version(response), "utf-8")
+            while chunk := _read(response):
+                bar.update(file.write(chunk))
+    if total is not None and _size(part) != total:
         raise _BrokenError(f"the connection ended after {_size(part):,} of {total:,} bytes")
 
 
-def _open(url: str, start: int, version: str) -> HTTPResponse:
-    """With If-Range, a file that has changed comes whole, so two versions are never joined."""
-    rest = {"Range": f"bytes={start}-", "If-Range": version} if start and version else {}
+def _open(url: str, have: int, version: str) -> HTTPResponse:
+    """A response that goes on from within the first `have` bytes of this `version`, or else from the file's start.
+
+    Servers may ignore If-Range and round a range, so it is the response's own headers that decide.
+    """
+    resumes = bool(have and version)
+    headers = {"User-Agent": f"vcap/{__version__}"}
+    if resumes:
+        headers["Range"] = f"bytes={have}-"
     try:
-        return urlopen(Request(url, headers={"User-Agent": f"vcap/{__version__}"} | rest), timeout=_SECONDS_OF_SILENCE)
+        response = urlopen(Request(url, headers=headers), timeout=_SECONDS_OF_SILENCE)
     except HTTPError as error:
-        if rest and error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+        if resumes and error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
             return _open(url, 0, "")
         raise
+    if response.status == HTTPStatus.OK and "Content-Range" not in response.headers:
+        return response
+    if match := _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", "")):
+        start = int(match[1])
+        if start == 0 or (resumes and start <= have and _version(response) == version):
+            return response
+    response.close()
+    if not resumes:
+        raise _BrokenError("the server sent a part of the file instead of the whole")
+    return _open(url, 0, "")
+
+
+def _extent(response: HTTPResponse) -> tuple[int, int | None]:
+    """Where in the file an unread response starts, and the whole file's size if the server gives it."""
+    if match := _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", "")):
+        return int(match[1]), int(match[2])
+    return 0, response.length
 
 
 def _version(response: HTTPResponse) -> str:
+    """What tells this version of the file from others. Empty if nothing does, and then a download cannot resume."""
     tag = response.headers.get("ETag", "")
-    return tag if tag.startswith('"') else response.headers.get("Last-Modified", "")  # a weak tag fits no range
+    _, size = _extent(response)
+    if tag and not tag.startswith("W/"):  # a weak tag promises no equal bytes
+        return f"{tag} {size}"
+    modified = response.headers.get("Last-Modified")
+    return f"{tag} {modified} {size}" if modified else ""
 
 
 def _read(response: HTTPResponse) -> bytes:
@@ -110,6 +147,34 @@ def _network() -> Iterator[None]:
         raise _BrokenError(getattr(error, "reason", error)) from None
 
 
-def _bar(name: str, done: int, total: int | None) -> tqdm:
-    interval = 0.2 if sys.stderr.isatty() else 15
-    return tqdm(desc=name, initial=done, total=total, unit="B", unit_scale=True, mininterval=interval)
+def unpack(archive: Path, pattern: str, folder: Path) -> None:
+    """Copy the files whose path ends in the regular expression `pattern` into `folder`.
+
+    Only a plain file's last name is used, so no path or link in the archive can lead out of the folder.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    found = False
+    try:
+        for path, content in progress(_files(archive), f"unpacking {archive.name}"):
+            name = path.rpartition("/")[2]
+            if _PLAIN_NAME.fullmatch(name) and re.search(f"(^|/)({pattern})$", path):
+                with (folder / name).open("wb") as file:
+                    shutil.copyfileobj(content, file)
+                found = True
+    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError):
+        raise InputError(f"{archive}: damaged, cut short or no archive") from None
+    if not found:
+        raise InputError(f"{archive}: holds no file like {pattern}")
+
+
+def _files(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    if archive.suffix == ".zip":
+        with zipfile.ZipFile(archive) as zipped:
+            for entry in zipped.infolist():
+                with zipped.open(entry) as content:
+                    yield entry.filename, content
+    else:
+        with tarfile.open(archive) as tarred:
+            for member in tarred:
+                if member.isfile() and (stream := tarred.extractfile(member)):
+                    yield member.name, stream

@@ -1,13 +1,24 @@
-"""What it takes to get the files that are lacking, in words for the user."""
+"""Which downloads give the files that are lacking: in words for the user, and carried out."""
 
 import shlex
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from filelock import FileLock, Timeout
+
 from vcap_lib.base.errors import InputError
-from vcap_lib.data.fetching.catalogue import BY_HAND, SOURCES, TERMS
-from vcap_lib.data.fetching.source import fetch, is_there
+from vcap_lib.base.files import replacing
+from vcap_lib.base.progress import say
+from vcap_lib.data.annotations import read_videos
+from vcap_lib.data.fetching.catalogue import BY_HAND, SOURCES, TERMS, Count, Download, Source
+from vcap_lib.data.fetching.download import discard, download
+from vcap_lib.data.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_under
+
+_INCOMPLETE = ".vcap-incomplete"  # lies in a folder while files are moved into it
+_SUFFIXES = {"videos": VIDEO_SUFFIXES | IMAGE_SUFFIXES, "val2017": IMAGE_SUFFIXES, "shards": {".tar"}}
 
 
 class Plan:
@@ -17,7 +28,7 @@ class Plan:
         if mirror and not (urlsplit(mirror).scheme in ("http", "https") and urlsplit(mirror).hostname):
             raise InputError(f"--mirror {mirror}: expected an address that starts with http:// or https://")
         self.data, self.mirror = data, mirror
-        self.lacking = {path for paths in needs if not any(map(is_there, paths)) for path in paths}
+        self.lacking = {path for paths in needs if not any(map(_is_there, paths)) for path in paths}
         self.sources = [source for source in SOURCES if self.lacking.intersection(source.paths(data))]
 
     @classmethod
@@ -28,17 +39,14 @@ class Plan:
         total = 0.0
         for data_set in dict.fromkeys(source.data_set for source in self.sources):
             yield f"Terms: {TERMS[data_set]}"
-            listed = {
-                file: (url, each.megabytes)
-                for source in self.sources
-                for url, each, file in zip(
-                    source.addresses(self.mirror), source.downloads, source.files(self.data), strict=True
-                )
-                if source.data_set == data_set
-            }
-            for file, (url, megabytes) in listed.items():
-                yield f"  {'at hand' if file.exists() else _size(megabytes):>8}  {file if file.exists() else url}"
-                total += 0 if file.exists() else megabytes
+            downloads = (each for source in self.sources if source.data_set == data_set for each in source.downloads)
+            for each in dict.fromkeys(downloads):
+                file = self.data / data_set / "downloads" / each.name
+                if file.exists():
+                    yield f"   at hand  {file}"
+                else:
+                    yield f"  {_size(each.megabytes):>8}  {self._address(data_set, each)}"
+                    total += each.megabytes
         if self.sources:
             yield f"About {_size(total)} to download into {self.data}. Unpacking needs as much again for a while."
         for name, steps in BY_HAND.items():
@@ -46,8 +54,75 @@ class Plan:
                 yield f"\nBy hand: {steps.format(path=shlex.quote(str(self.data / name)))}"
 
     def carry_out(self) -> None:
+        """Download and unpack. What is already there is never replaced."""
         for source in self.sources:
-            fetch(source, self.data, self.mirror)
+            home = self.data / source.data_set
+            (home / "downloads").mkdir(parents=True, exist_ok=True)
+            try:
+                with FileLock(home / ".fetch.lock", timeout=0):
+                    self._fetch(source, home)
+            except Timeout:
+                raise InputError(f"{home}: another `vcap fetch` is at work there") from None
+
+    def _fetch(self, source: Source, home: Path) -> None:
+        folder = (home / source.folder).resolve()
+        folder.mkdir(exist_ok=True)  # a link to a disk that is not there shows before the download
+        files = {home / "downloads" / each.name: each for each in source.downloads}
+        for file, each in files.items():
+            if not file.exists():
+                download(self._address(source.data_set, each), file)
+        _install(source, files, folder)
+        for file in files:
+            discard(file)
+        with suppress(OSError):  # it holds more
+            (home / "downloads").rmdir()
+
+    def _address(self, data_set: str, each: Download) -> str:
+        return f"{self.mirror.rstrip('/')}/{data_set}/{each.name}" if self.mirror else each.url
+
+
+def _is_there(path: Path) -> bool:
+    """A folder counts once it holds a file of its kind."""
+    if not path.is_dir():
+        return path.exists()
+    if (path / _INCOMPLETE).exists():
+        return False
+    if path.name in _SUFFIXES:
+        return bool(files_under(path, _SUFFIXES[path.name]))
+    return any(path.glob("[!.]*"))
+
+
+def _install(source: Source, files: Collection[Path], folder: Path) -> None:
+    """The files are made inside `folder`, so that they take room only on its disk."""
+    scratch = folder / ".unpacking"
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir()
+    try:
+        source.make(scratch, *files)
+        for name, count in source.makes.items():
+            _verify(scratch / name, count)
+        (folder / _INCOMPLETE).touch()
+        for name in [file.name for file in scratch.iterdir()] if source.folder else source.makes:
+            if not (folder / name).exists():
+                with replacing((folder / name).resolve()) as place:
+                    shutil.move(scratch / name, place)
+        (folder / _INCOMPLETE).unlink()
+    except InputError as error:
+        cause = str(error).replace(str(scratch), str(folder))
+        kept = " and ".join(map(str, files))
+        raise InputError(f"{cause}. Nothing was put in place. To download anew, delete {kept}") from None
+    finally:
+        shutil.rmtree(scratch)
+    say(f"unpacked {', '.join(file.name for file in files)} into {folder}")
+
+
+def _verify(path: Path, count: Count) -> None:
+    if (found := len(count.read(path))) != count.entries:
+        raise InputError(f"{path} would hold {found:,} {count.of} instead of {count.entries:,}")
+    if count.captions:
+        captions = sum(len(event.sentences) for video in read_videos(path) for event in video.events)
+        if captions != count.captions:
+            say(f"warning: {path.name} has {captions:,} captions, and published scores rest on {count.captions:,}")
 
 
 def _size(megabytes: float) -> str:
