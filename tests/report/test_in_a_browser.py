@@ -114,6 +114,7 @@ def test_a_rater_s_answers_survive_a_reload_and_are_saved_and_tallied(page, tmp_
     assert shade(page) == pytest.approx(100, abs=12)
     page.locator("#name").press_sequentially("rater 1")
     page.get_by_text("a <b>dog runs").click()
+    page.wait_for_timeout(600)
     page.keyboard.press("3")
     page.reload()
     assert page.inner_text("#count") == "Video 3 of 3; 2 answered" and page.is_hidden("#done")
@@ -123,6 +124,35 @@ def test_a_rater_s_answers_survive_a_reload_and_are_saved_and_tallied(page, tmp_
     saving.value.save_as(tmp_path / "answers.json")
     assert page.is_visible("#done")
     assert "    0    1    2     0   rater 1" in vcap("rate", "--tally", tmp_path / "answers.json")[1]
+
+
+def test_no_slip_of_the_hand_answers_for_a_video_that_was_not_seen(page, tmp_path, vcap):
+    for name in (names := "abcdefg"):
+        write_video(tmp_path / f"videos/{name}.avi", [100] * 30, rate=1)
+    for system, text in (("a", "a cat sits"), ("b", "a dog runs")):
+        (tmp_path / f"{system}.json").write_text(json.dumps(dict.fromkeys(names, text)))
+    vcap("rate", tmp_path / "a.json", tmp_path / "b.json", "--videos", tmp_path / "videos", "--out", tmp_path / "ask")
+    page.goto((tmp_path / "ask/index.html").as_uri())
+
+    def answered():
+        page.wait_for_timeout(700)
+        return int(page.inner_text("#count").split()[-2])
+
+    page.click("#first")
+    assert answered() == 1
+    page.wait_for_function("!document.querySelector('video').paused")
+    page.keyboard.press("Space")
+    assert answered() == 1 and page.evaluate("document.querySelector('video').paused")
+    page.keyboard.type("22")
+    assert answered() == 2
+    page.dblclick("#second")
+    assert answered() == 3
+    page.focus("#same")
+    for key, count in (("Enter", 4), ("1", 5)):
+        for _ in range(2):  # the second is a held key's repeat
+            page.keyboard.down(key)
+            assert answered() == count
+        page.keyboard.up(key)
 
 
 @pytest.mark.parametrize("has_a_folder", [True, False])

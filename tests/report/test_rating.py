@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -44,7 +45,7 @@ def test_the_folder_stands_alone_and_gives_no_system_away(rate, tmp_path):
     assert sorted(item["captions"] for item in items) == (
         [[["a cat sits"], ["a dog runs"]]] * 18 + [[["a dog runs"], ["a cat sits"]]] * 18
     )
-    files = {file.relative_to(out).as_posix() for file in out.rglob("*.*")}
+    files = {file.relative_to(out).as_posix() for file in out.rglob("[!.]*.*")}
     assert files == {"index.html", *(item["screen"]["video"] for item in items)}
     assert not any(name in (out / "index.html").read_text() for name in ("oldsys", "newsys", "seed"))
 
@@ -82,6 +83,27 @@ def test_the_tally_undoes_the_order_and_counts_each_rater_s_latest_file(rate, vc
     assert "1-early.json: is left out" in warnings and "3.json: holds no answer" in warnings
     assert "Under 30 videos" in vcap("rate", "--tally", files[2])[1]
     assert "prefers A beyond" in vcap("rate", "--tally", files[1])[1]
+
+
+def test_two_raters_who_each_prefer_b_are_said_to_even_if_one_does_so_more(rate, vcap, tmp_path):
+    rate(out := tmp_path / "ask")
+    files = [answers(tmp_path / f"{rater}.json", out, rater) for rater in ("keen", "mild")]
+    against = answers(tmp_path / "against.json", out, "against", "a cat sits")
+    mild = json.loads(files[1].read_text())
+    mild["answers"] |= dict(list(json.loads(against.read_text())["answers"].items())[:10])
+    files[1].write_text(json.dumps(mild))
+    text = vcap("rate", "--tally", *files)[1]
+    lows = [float(low) for low in re.findall(r"([\d.]+)% to", text)]
+    assert "for B: 86.1%" in text and "The 2 raters prefer B beyond" in text and lows[0] > 50 > lows[1]
+    assert "differ: 1 for A and 1 for B" in vcap("rate", "--tally", files[0], against)[1]
+
+
+def test_an_edited_page_stays_and_captions_are_read_in_the_given_encoding(rate, tmp_path):
+    (tmp_path / "oldsys.json").write_bytes('{"v0": "kadın ışığı"}'.encode("cp1254"))
+    assert rate("ask", "--encoding", "cp1254")[0] == 0
+    assert ["kadın ışığı"] in content(tmp_path / "ask")["items"][0]["captions"]
+    (tmp_path / "ask/index.html").write_text("translated")
+    assert rate("ask", "--encoding", "cp1254")[0] == 2 and (tmp_path / "ask/index.html").read_text() == "translated"
 
 
 def test_the_tally_refuses_what_does_not_belong_together(rate, vcap, tmp_path):

@@ -16,6 +16,9 @@ def rate(
     seed: Annotated[int, typer.Option(min=0, help="Decides the sample, and the order of the captions.")] = 0,
     tally: Annotated[bool, typer.Option("--tally", help="Give the raters' preference and agreement.")] = False,
     key: Annotated[Path | None, typer.Option(metavar="FILE", help="For --tally. [default: looked for]")] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of captions that are not Unicode, such as cp1252.")
+    ] = None,
 ) -> None:
     """Write a page on which people compare two systems blind, or tally their answers."""
     if tally:
@@ -29,5 +32,5 @@ def rate(
         raise InputError("use vcap rate A B --videos DIR --out DIR, or vcap rate --tally ANSWERS... [--key FILE]")
     from vcap_lib.report.rating import write_rating_page
 
-    page, key = write_rating_page(files[0], files[1], videos, out, count, seed)
+    page, key = write_rating_page(files[0], files[1], videos, out, count, seed, encoding)
     print(f"Page: {page} (send raters its whole folder)\nKey: {key} (keep it from them; --tally needs it)")

@@ -12,6 +12,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from vcap_lib.base.errors import InputError, some
 from vcap_lib.base.files import read_json, write_json, write_text
+from vcap_lib.base.outputs import OutputFolder
 from vcap_lib.base.progress import say
 from vcap_lib.base.settings import validated
 from vcap_lib.data.model import Event, Video
@@ -39,9 +40,11 @@ class Key(BaseModel):
         return validated(TypeAdapter(cls), read_json(file), f"{file}: not a key of vcap rate")
 
 
-def write_rating_page(a: Path, b: Path, videos: Path, out: Path, count: int, seed: int) -> tuple[Path, Path]:
+def write_rating_page(
+    a: Path, b: Path, videos: Path, out: Path, count: int, seed: int, encoding: str | None = None
+) -> tuple[Path, Path]:
     """Returns the page and the key."""
-    pairs = _pairs(a, b)
+    pairs = _pairs(a, b, encoding)
     files = find_files(pairs, videos)
     # Two equal captions would cost a rater's time, and tell nothing.
     differing = sorted(name for name in files if pairs[name]["A"] != pairs[name]["B"])
@@ -61,21 +64,25 @@ def write_rating_page(a: Path, b: Path, videos: Path, out: Path, count: int, see
         alike=len(files) - len(differing),
         first={name: "A" if order == "AB" else "B" for name, order in zip(sample, orders, strict=True)},
     )
-    key_file = _save(key, out := out.expanduser().resolve())
+    out = out.expanduser().resolve()
+    key_file = _save(key, out)
+    folder = OutputFolder(out)
+    folder.require_own(["index.html"])
     shown = screens([Video(name, (Event(()),)) for name in sample], files, out, own=True)
     items = [{"video": name, "screen": shown[name], "captions": captions[name]} for name in sample if shown[name]]
     if not items:
         raise InputError(f"{videos}: none of the {len(sample):,} chosen videos can be read")
     content = {"comparison": key.comparison, "items": items}
     page = filled(Path(__file__).with_name("rating.html"), title="Which caption is better?", content=content)
-    write_text(out / "index.html", page)
+    with folder.writing(["index.html"]):
+        write_text(out / "index.html", page)
     say(f"{len(items):,} of {len(files):,} videos are asked about; {key.alike:,} with equal captions were not drawn")
     return out / "index.html", key_file
 
 
-def _pairs(a: Path, b: Path) -> dict[str, dict[str, list[str]]]:
-    first = read_predictions(a)
-    second = with_ids_of(read_predictions(b), first)
+def _pairs(a: Path, b: Path, encoding: str | None) -> dict[str, dict[str, list[str]]]:
+    first = read_predictions(a, encoding=encoding)
+    second = with_ids_of(read_predictions(b, encoding=encoding), first)
     both = {name: {"A": plain(first[name]), "B": plain(second[name])} for name in first if name in second}
     pairs = {name: pair for name, pair in both.items() if all(pair.values())}
     if not pairs:

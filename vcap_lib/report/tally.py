@@ -22,6 +22,10 @@ from vcap_lib.evaluation.intervals import ENOUGH_VIDEOS, Estimate
 from vcap_lib.report.rating import KEY_SUFFIX, Key
 
 _FOR_A, _TIE, _FOR_B = _VOTES = 0.0, 0.5, 1.0
+_VOTE_BY_FIRST = {
+    "A": {"first": _FOR_A, "same": _TIE, "second": _FOR_B},
+    "B": {"first": _FOR_B, "same": _TIE, "second": _FOR_A},
+}
 
 
 class Sheet(BaseModel):
@@ -44,14 +48,20 @@ def tally(files: Sequence[Path], key_file: Path | None = None) -> str:
     for file, sheet in sheets.items():
         counts = "".join(f"{(votes[file] == vote).sum():>5}" for vote in _VOTES)
         lines.append(f"{counts}{len(key.first) - len(sheet.answers):>6}   {sheet.name.strip() or file}")
-    share = preference(votes)
+    share = preference(votes, in_general=False)
     lines += [
         "",
         f"Preference for B: {share.value:.1%}, with a 95% interval of {share.low:.1%} to {share.high:.1%}. "
         "A tie counts half.",
-        _verdict(share, *votes.shape),
-        _agreement_line(votes),
+        _verdict(votes),
     ]
+    if len(sheets) > 1:
+        general = preference(votes)
+        lines.append(
+            f"For people in general, of whom these {len(sheets)} are a sample, "
+            f"the interval is {general.low:.1%} to {general.high:.1%}."
+        )
+    lines.append(_agreement_line(votes))
     if key.alike:
         lines.append(f"Not counted: {key.alike:,} of {key.eligible:,} videos, where both wrote the same words.")
     return "\n".join(lines)
@@ -93,29 +103,29 @@ def _key(sheets: dict[Path, Sheet], given: Sequence[Path]) -> Key:
 def _votes(sheet: Sheet, key: Key, file: Path) -> dict[str, float]:
     if strange := [video for video in sheet.answers if video not in key.first]:
         raise InputError(f"{file}: answers for videos that were not asked about: {some(strange)}")
-    return {
-        video: _TIE if answer == "same" else _FOR_B if (answer == "first") == (key.first[video] == "B") else _FOR_A
-        for video, answer in sheet.answers.items()
-    }
+    return {video: _VOTE_BY_FIRST[key.first[video]][answer] for video, answer in sheet.answers.items()}
 
 
-def preference(votes: pd.DataFrame) -> Estimate:
-    """The mean of `votes` (video, rater), which may have gaps. Both videos and raters count as samples.
+def preference(votes: pd.DataFrame, in_general: bool = True) -> Estimate:
+    """The mean of `votes` (video, rater), which may have gaps. Videos are a sample, and `in_general` so are raters.
 
     Answers about one video are alike, and so are one rater's, so each of the two adds its variance of the mean, with
     its own t. Wilson's interval, for as many independent answers as would be this sure, keeps it within 0 and 1.
     """
-    answers, mean = votes.count().sum(), float(np.nanmean(votes))
+    answers = votes.count().sum()
+    mean = float(np.nanmean(votes))
 
     def variance(deviations: pd.Series, freedom: int) -> float:
         return float((deviations**2).sum()) / answers**2 * len(deviations) / freedom if freedom > 0 else 0.0
 
     videos, raters = votes.shape
     by_video = variance((votes - mean).sum(axis=1), videos - 1)
-    by_rater = variance((votes - mean).sum(), raters - 1)
-    # Both hold the noise of single answers, which is to count once.
-    noise = (votes.sub(votes.mean(axis=1), axis=0) - (votes.mean() - mean)).stack().dropna()
-    by_rater = max(0.0, by_rater - variance(noise, answers - videos - raters + 1))
+    by_rater = 0.0
+    if in_general:
+        # Both variances hold the noise of single answers, which is to count once.
+        noise = (votes.sub(votes.mean(axis=1), axis=0) - (votes.mean() - mean)).stack().dropna()
+        by_rater = variance((votes - mean).sum(), raters - 1)
+        by_rater = max(0.0, by_rater - variance(noise, answers - videos - raters + 1))
     widening = (stats.t.ppf(0.975, [max(1, videos - 1), max(1, raters - 1)]) / stats.norm.ppf(0.975)) ** 2
     total = widening @ [by_video, by_rater]
     independent = mean * (1 - mean) / total if total > 1e-12 else videos
@@ -132,13 +142,25 @@ def agreement(votes: pd.DataFrame) -> tuple[float, float]:
     return float(np.mean(pairs[:, 0] == pairs[:, 1])), float(kappa)
 
 
-def _verdict(share: Estimate, videos: int, raters: int) -> str:
+def _preferred(votes: pd.DataFrame) -> str | None:
+    """The system that these raters prefer beyond chance, if there is one."""
+    share = preference(votes, in_general=False)
+    if len(votes) < ENOUGH_VIDEOS or share.low <= _TIE <= share.high:
+        return None
+    return "B" if share.value > _TIE else "A"
+
+
+def _verdict(votes: pd.DataFrame) -> str:
+    videos, raters = votes.shape
     if videos < ENOUGH_VIDEOS:
         return f"Under {ENOUGH_VIDEOS} videos, nothing is marked as beyond chance; these are {videos}."
-    who = "This one rater prefers" if raters == 1 else f"The {raters} raters prefer"
-    if share.low <= _TIE <= share.high:
-        return f"{who} neither system beyond chance, on {videos:,} videos."
-    return f"{who} {'B' if share.value > _TIE else 'A'} beyond chance, on {videos:,} videos."
+    alone = Counter(_preferred(votes[[rater]].dropna()) for rater in votes)
+    together = f"{_preferred(votes) or 'neither system'} beyond chance, on {videos:,} videos."
+    if raters == 1:
+        return f"This one rater prefers {together}"
+    if alone["A"] and alone["B"]:
+        return f"The raters differ: {alone['A']} for A and {alone['B']} for B. Together they prefer {together}"
+    return f"The {raters} raters prefer {together}"
 
 
 def _agreement_line(votes: pd.DataFrame) -> str:
