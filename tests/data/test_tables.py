@@ -34,6 +34,8 @@ def saved(tmp_path):
         ("start,end", '"30,0","90,000"'),
         ("start,duration", "30,60"),
         ("start,end,duration", "30,90,60"),
+        ("start,end,duration", "30,,60"),
+        ("start,end,timestamp", ',,"[30, 90]"'),
         ("timestamp", '"[30, 90]"'),
         ("Time", "0:30 - 1:30"),
     ],
@@ -64,6 +66,79 @@ def test_a_column_that_cannot_be_used_is_refused_by_name(saved, columns, cells, 
     with pytest.raises(InputError) as error:
         read_videos(saved(f"video,{columns},caption\na,{cells},one\n"))
     assert cause in str(error.value)
+
+
+@pytest.mark.parametrize("read", [read_videos, read_predictions])
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("video,start,end,caption\na,0,,one\na,5,,two\n", "line 2: the event has a start but no end"),
+        ("video,start,end,caption\na,0,5,one\na,5,,two\n", "line 3: the event has a start but no end"),
+        ("video,start,caption\na,5,one\n", "a start but no end"),
+        ("video,start,duration,caption\na,0,5,one\na,5,,two\n", "a start but no end"),
+        ("video,start,end,caption\na,,5,one\n", "an end but no start"),
+    ],
+)
+def test_half_a_span_is_refused(saved, read, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(saved(text))
+
+
+def test_a_row_without_times_is_of_the_whole_video(saved):
+    videos = read_videos(saved("video,start,end,caption\na,,,one\nb,1,2,two\n"))
+    assert [video.events for video in videos] == [(Event("one"),), (Event("two", 1, 2),)]
+
+
+@pytest.mark.parametrize(
+    "times", [{"timestamp": [2, 5]}, {"segment": [2, 5]}, {"start": 2, "end": 5}, {"start_ms": 2000, "end_ms": 5000}]
+)
+def test_layouts_that_were_made_for_whole_clips_keep_any_times(saved, times):
+    coco = [{"id": 7, "image_id": "a", "file_name": "other.mp4", "caption": "one", **times}]
+    msrvtt = {
+        "videos": [{"video_id": "a", "split": "test"}],
+        "sentences": [{"video_id": "a", "caption": "one", **times}],
+    }
+    assert read_videos(saved({"annotations": coco})) == [Video("a", (Event("one", 2, 5),))]
+    assert read_videos(saved(msrvtt)) == [Video("a", (Event("one", 2, 5),), split="test")]
+    for content in (coco, {"results": {"a": [{"sentence": "one", **times}]}}):
+        assert read_predictions(saved(content)) == {"a": [Event("one", 2, 5)]}
+
+
+def result_files(truth, output):
+    """Four layouts of a file that keeps the true caption beside the model's."""
+    texts = {truth: "the true text", output: "a dog"}
+    return [
+        [{"image_id": "a", **texts}],
+        [{"video": "a", **texts}],
+        {"results": {"a": [texts]}},
+        f"video,{truth},{output}\na,the true text,a dog\n",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("truth", "output"),
+    [
+        *(("caption", name) for name in ("prediction", "response", "output", "pred", "model_output", "generated_text")),
+        ("sentence", "response"),
+        ("output", "prediction"),
+        ("ground_truth", "caption"),
+    ],
+)
+def test_the_model_s_text_is_scored_and_never_the_true_one(saved, truth, output):
+    for content in result_files(truth, output):
+        assert read_predictions(saved(content)) == {"a": [Event("a dog")]}
+
+
+@pytest.mark.parametrize("truth", ["caption", "sentence"])
+def test_two_columns_that_could_be_the_model_s_are_refused(saved, truth):
+    for content in result_files(truth, "llava"):
+        with pytest.raises(InputError, match=f"both '{truth}' and 'llava'"):
+            read_predictions(saved(content))
+
+
+def test_a_result_file_gives_its_true_captions_as_references(saved):
+    assert read_videos(saved("video,caption,gt\na,one dog,the true text\n"))[0].events == (Event("the true text"),)
+    assert read_videos(saved("video,caption,ref\na,one dog,17\n"))[0].events == (Event("one dog"),)
 
 
 def test_a_spreadsheet_s_totals_and_pandas_floats_make_no_videos(saved):
@@ -201,7 +276,6 @@ def test_ids_labels_and_files_are_found_with_or_without_an_extension(saved, tmp_
     dataset = load_dataset(DataSettings(annotations="all.csv", labels="labels.json", videos=".", **splits), tmp_path)
     assert [(video.id, video.label) for video in dataset.split("train")] == [("a.mp4", "cooking")]
     assert dataset.media == {"a.mp4": tmp_path / "a.mkv"}
-    assert [names for rule, names in dataset.remarks.names.items() if "without spaces" in rule] == [["a.mp4"]]
 
 
 def test_a_table_s_spans_are_held_against_the_video_s_file(saved, tmp_path):

@@ -62,7 +62,10 @@ def read_shard(shard: Path, remarks: Remarks) -> Iterator[tuple[CaptionedImage, 
         if suffix in IMAGE_SUFFIXES:
             pictures[key] = name, content
         elif suffix == ".txt" and content.strip():
-            captions[key] = validated(CAPTION, content.decode(errors="replace").strip(), f"{shard}: {name}")
+            try:
+                captions[key] = validated(CAPTION, content.decode("utf-8-sig").strip(), f"{shard}: {name}")
+            except UnicodeDecodeError:
+                remarks.add("bank captions that are not UTF-8, left out", key)
         if key in pictures and key in captions:
             name, content = pictures.pop(key)
             file, member = (shard / name, None) if shard.is_dir() else (shard, name)

@@ -4,7 +4,7 @@ import ast
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -28,12 +28,16 @@ from vcap_lib.data.model import (
 )
 from vcap_lib.data.tables import (
     REFERENCES,
+    TRUTH,
     VIDEO,
     InputTable,
     Row,
     columns_named,
     duration_reader,
+    holds_spans,
     is_record,
+    keyed_table,
+    names_times,
     plain,
     span_reader,
     words_of,
@@ -53,8 +57,11 @@ def read_table(table: InputTable) -> list[Video]:
     if set(_MSVD) <= set(map(plain, table.names)):
         return _read_msvd(table)
     events: dict[str, list[Event]] = defaultdict(list)
-    split, duration_of = table.column("split", "subset"), duration_reader(table)
-    rows = list(table_events(table, REFERENCES))
+    split = table.column("split", "subset")
+    duration_of = duration_reader(table)
+    # Beside a column of true sentences, `caption` holds a model's.
+    truth = list(filter(table.holds_sentences, columns_named(table.names, [TRUTH])))
+    rows = list(table_events(table, truth or columns_named(table.names, REFERENCES)))
     split = _split_by_values(table) if split is None else split
     splits: dict[str, str] = {}
     durations: dict[str, float | None] = {}
@@ -71,9 +78,9 @@ def read_table(table: InputTable) -> list[Video]:
     ]
 
 
-def table_events(table: InputTable, caption_names: Sequence[str]) -> Iterator[tuple[Row, str, list[Event]]]:
-    """Each row with its video, and an event for each of its captions."""
-    video, captions = table.column(*VIDEO), columns_named(table.names, caption_names)
+def table_events(table: InputTable, captions: list[int]) -> Iterator[tuple[Row, str, list[Event]]]:
+    """Each row with its video, and an event for each text in the columns `captions`."""
+    video = table.column(*VIDEO)
     if table.rows and (video is None or not captions):
         raise InputError(f"{table.path}: expected the keys 'video' and 'caption', and found {some(table.names)}")
     captions.sort(key=lambda at: (len(plain(table.names[at])), plain(table.names[at])))  # 2 before 10
@@ -154,6 +161,14 @@ def entries[T: BaseModel](shape: type[T], items: Any, path: Path, section: str, 
     return checked
 
 
+def _timed_videos(records: list[dict[str, Any]], id_key: str, path: Path) -> list[Video]:
+    """The videos of a layout that was made for whole clips, if its records have times. Else none."""
+    if not names_times({key for record in records for key in record}):
+        return []
+    table = keyed_table(records, id_key, path)
+    return read_table(table) if holds_spans(table) else []
+
+
 class _ActivityNetVideo(BaseModel):
     timestamps: list[tuple[Seconds, Seconds]]
     sentences: list[Caption]
@@ -214,8 +229,9 @@ def read_msrvtt(content: dict[str, Any], path: Path) -> list[Video]:
     for sentence in entries(_MsrvttSentence, content["sentences"], path, "sentences", "video_id"):
         captions[sentence.video_id].append(sentence.caption)
         clips.setdefault(sentence.video_id, _MsrvttClip(video_id=sentence.video_id))
+    timed = {video.id: video.events for video in _timed_videos(content["sentences"], "video_id", path)}
     return [
-        Video(name, (Event(tuple(captions[name])),), split=clip.split, label=clip.category)
+        Video(name, timed.get(name, (Event(tuple(captions[name])),)), split=clip.split, label=clip.category)
         for name, clip in clips.items()
     ]
 
@@ -231,8 +247,11 @@ class _CocoImage(BaseModel):
 
 
 def read_coco(content: dict[str, Any], path: Path) -> list[Video]:
+    annotations = entries(CocoCaption, content["annotations"], path, "annotations", "image_id")
+    if timed := _timed_videos(content["annotations"], "image_id", path):
+        return timed
     captions = defaultdict(list)
-    for annotation in entries(CocoCaption, content["annotations"], path, "annotations", "image_id"):
+    for annotation in annotations:
         captions[annotation.image_id].append(annotation.caption)
     return [Video(name, (Event(tuple(texts)),)) for name, texts in captions.items()]
 

@@ -14,9 +14,31 @@ from vcap_lib.base.settings import validated
 from vcap_lib.data.layouts import CocoCaption, entries, read_id_lines, table_events, unquoted, without_titles
 from vcap_lib.data.media import matching_ids
 from vcap_lib.data.model import CAPTION, Caption, Event, Seconds
-from vcap_lib.data.tables import PREDICTIONS, SEPARATORS, InputTable, find_header, json_table, text_table
+from vcap_lib.data.tables import (
+    CAPTIONS,
+    OUTPUTS,
+    PREDICTIONS,
+    SEPARATORS,
+    TRUTH,
+    VIDEO,
+    InputTable,
+    columns_named,
+    find_header,
+    holds_spans,
+    json_table,
+    keyed_table,
+    text_table,
+)
 
 type Predictions = dict[str, list[Event]]
+
+# Columns that may hold words, but not a model's caption.
+_NO_OUTPUT = (
+    *VIDEO,
+    TRUTH,
+    ".*(prompt|question|query|instruction|input|label|category|title|name|note|comment|token)s?",
+    "model|system|method",
+)
 
 
 class _PredictedEvent(BaseModel):
@@ -47,34 +69,67 @@ def _read_json(content: Any, path: Path, remark: Remark) -> Predictions:
     for key in ("results", "predictions"):
         if isinstance(content, dict) and isinstance(content.get(key), dict | list):
             content = content[key]
-    predictions: Predictions = {}
     if isinstance(content, list) and content and _is_coco(content[0]):
-        for entry in entries(CocoCaption, content, path, "the results", "image_id"):
-            predictions.setdefault(entry.image_id, []).append(Event((entry.caption,)))
-    elif isinstance(content, dict) and all(_is_submitted(each) for each in content.values()):
-        shape = TypeAdapter(list[_PredictedEvent])
-        for name, raw in content.items():
-            events = validated(shape, raw, f"{path}: video '{name}'")
-            predictions[name] = [Event((event.sentence,), *(event.timestamp or ())) for event in events]
-    else:
-        return _read_table(json_table(content, path), remark)
-    return predictions
+        return _read_coco_results(content, path, remark)
+    if isinstance(content, dict) and all(map(_is_submitted, content.values())):
+        return _read_submission(content, path, remark)
+    return _read_table(json_table(content, path), remark)
 
 
 def _is_coco(entry: Any) -> bool:
     return isinstance(entry, dict) and "image_id" in entry and isinstance(entry.get("caption"), str)
 
 
+def _read_coco_results(records: list[Any], path: Path, remark: Remark) -> Predictions:
+    table = keyed_table(records, "image_id", path)
+    if _predicted_columns(table) != [table.names.index("caption")] or holds_spans(table):
+        return _read_table(table, remark)
+    predictions: Predictions = {}
+    for entry in entries(CocoCaption, records, path, "the results", "image_id"):
+        predictions.setdefault(entry.image_id, []).append(Event((entry.caption,)))
+    return predictions
+
+
 def _is_submitted(events: Any) -> bool:
     return isinstance(events, list) and all(isinstance(each, dict) and "sentence" in each for each in events)
 
 
+def _read_submission(videos: dict[str, list[Any]], path: Path, remark: Remark) -> Predictions:
+    """Unlike a table's, these events keep the file's order."""
+    table = json_table({name: events for name, events in videos.items() if events}, path)
+    other_text = any(table.names[at] != "sentence" for at in _predicted_columns(table))
+    other_times = "timestamp" not in table.names and holds_spans(table)
+    if other_text or other_times:
+        return _read_table(table, remark)
+    shape = TypeAdapter(list[_PredictedEvent])
+    predictions = {}
+    for name, raw in videos.items():
+        events = validated(shape, raw, f"{path}: video '{name}'")
+        predictions[name] = [Event((event.sentence,), *(event.timestamp or ())) for event in events]
+    return predictions
+
+
 def _read_table(table: InputTable, remark: Remark) -> Predictions:
     predictions: Predictions = {}
-    for _, name, events in table_events(table, PREDICTIONS):
+    for _, name, events in table_events(table, _predicted_columns(table)):
         predictions.setdefault(name, []).extend(events)
     table.report_ignored(remark)
     return {name: sorted(events, key=lambda event: event.start) for name, events in predictions.items()}
+
+
+def _predicted_columns(table: InputTable) -> list[int]:
+    """The columns of the model's text. Result files often keep the true captions too, so any doubt is refused."""
+    if outputs := columns_named(table.names, OUTPUTS):
+        table.take(outputs)
+        return outputs
+    captions = columns_named(table.names, CAPTIONS)
+    for at, name in enumerate(table.names):
+        if captions and at not in captions and not columns_named([name], _NO_OUTPUT) and table.holds_sentences(at):
+            raise InputError(
+                f"{table.path}: both '{table.names[captions[0]]}' and '{name}' hold sentences. "
+                "Name the model's 'prediction'"
+            )
+    return captions
 
 
 def _separator_after_ids(text: str, ids: Sequence[str]) -> str | None:

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -18,11 +18,19 @@ _USUAL = ("video", "videoid", "clip", "file", "filename", "image", "imageid", "c
 _FILES = ("(video|clip|image|img)(file)?name", "(video|clip|image|img)(file|path)")
 VIDEO = (*_USUAL, *_FILES, "id", "(file)?path", "vid|vidid|img|imgid|youtubeid", "name|key")
 CAPTIONS = tuple(rf"{name}s?(\d*|[a-e])" for name in ("caption", "sentence", "description", "text"))
-REFERENCES = (*CAPTIONS, r"(reference|ref)s?\d*", "encap", "chcap", "narration", "paragraph", "comment")
-# Beside a column of predictions, `caption` holds the reference.
-PREDICTIONS = ("(predicted|pred|generated)(caption|sentence|text)?s?|predictions?|hypothesis", *CAPTIONS, "output")
+TRUTH = r"(reference|ref|gt|groundtruth|gold|true|target)(caption|sentence|text)?s?\d*|captions?(gt|ref|true)"
+REFERENCES = (*CAPTIONS, TRUTH, "encap", "chcap", "narration", "paragraph", "comment")
+# Beside any of these, `caption` holds the reference.
+OUTPUTS = (
+    "(predicted|pred|generated|model)(caption|sentence|text|answer)s?|captions?(pred|predicted|generated)"
+    "|predicted|preds?|generated|generations?|predictions?|hyps?|hypothes[ie]s|candidates?",
+    "(model)?(response|completion)s?",
+    "(model)?outputs?(caption|text)?",
+)
+PREDICTIONS = (*OUTPUTS, *CAPTIONS)
 SEPARATORS = "\t,;|"
 _TOTALS = re.compile(r" *totals?[\d.,: ]*", re.IGNORECASE)
+_WORDS = re.compile(r"[^\W\d_],? +[^\W\d_]|[^\0-\u036f]{4}")  # other scripts may have no spaces
 _TITLE_LINES = 20
 _MAX_KEYS = 200
 
@@ -86,10 +94,18 @@ class InputTable:
     def values(self, column: int) -> list[str]:
         return [str(cells[column]) for _, cells in self.rows if cells[column] not in ("", None)]
 
+    def is_filled(self, column: int) -> bool:
+        return any(_is_filled(cells, column) for _, cells in self.rows)
+
     def left(self) -> list[int]:
         """The columns that hold something and were not taken."""
-        filled = (at for at in range(len(self.names)) if any(cells[at] not in ("", None) for _, cells in self.rows))
-        return [at for at in filled if at not in self.taken]
+        return [at for at in range(len(self.names)) if at not in self.taken and self.is_filled(at)]
+
+    def holds_sentences(self, column: int) -> bool:
+        """Whether most of the column's cells are texts of several words, or lists of texts."""
+        cells = [cells[column] for _, cells in self.rows]
+        texts = [str(cell) for cell in cells if cell and isinstance(cell, str | list)]
+        return 2 * sum(bool(_WORDS.search(text)) for text in texts) > len(texts)
 
     def report_ignored(self, remark: Remark) -> None:
         if names := [f"'{self.names[at]}'" if self.names[at] else f"number {at + 1}" for at in self.left()]:
@@ -116,10 +132,12 @@ def text_table(text: str, path: Path, header: Header) -> InputTable:
     header_line, separator, names = header
     body = islice(io.StringIO(text), header_line, None)
     reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
-    rows, line = [], header_line + 1
+    rows = []
+    line = header_line + 1
     try:
         for cells in reader:
-            where, line = f"{path}: line {line}", header_line + reader.line_num + 1
+            where = f"{path}: line {line}"
+            line = header_line + reader.line_num + 1
             cells = [cell.strip() for cell in cells] + [""] * (len(names) - len(cells))
             if any(cells[len(names) :]):
                 raise InputError(f"{where}: more cells than columns. Put quotes round text that holds the separator")
@@ -154,6 +172,13 @@ def json_table(content: Any, path: Path) -> InputTable:
     return InputTable(path, names, [(f"{path}: {place}", list(map(record.get, names))) for place, record in placed])
 
 
+def keyed_table(records: list[Any], id_key: str, path: Path) -> InputTable:
+    """From records that name their video under `id_key`, whatever other ids they have."""
+    table = json_table(records, path)
+    table.names = [{"video": id_key, id_key: "video"}.get(name, name) for name in table.names]
+    return table
+
+
 def is_record(content: Any) -> bool:
     """JSON Lines of a single line look like any other mapping, but for their keys."""
     names = list(content) if isinstance(content, dict) and len(content) <= _MAX_KEYS else []
@@ -180,34 +205,70 @@ def has_spans(names: list[str]) -> bool:
     return bool(_time_columns(names, _START) and _time_columns(names, _END | _LENGTH)) and len(names) > 1
 
 
+def names_times(names: Iterable[str]) -> bool:
+    return bool(_time_columns(list(names), _START | _END | _PAIR))
+
+
+def holds_spans(table: InputTable) -> bool:
+    """Whether any column gives a start, an end, or both."""
+    return bool(_filled_time_columns(table, _START) or _filled_time_columns(table, _END) or _pair_columns(table))
+
+
 def span_reader(table: InputTable) -> Callable[[Row], list[Span]]:
     """Call this after the other columns were taken. A row has one span, unless a cell lists several."""
-    start, end = (table.take(_time_columns(table.names, kind)) for kind in (_START, _END))
-    length = table.take(_time_columns(table.names, _LENGTH)) if start is not None and end is None else None
-    pairs = [at for at in _time_columns(table.names, _PAIR) if _holds_pairs(table.values(at))]
-    pair = table.take(pairs) if start is None and end is None else None
-    if pair is None and (start is None or (end is None and length is None)):
+    start = table.take(_filled_time_columns(table, _START))
+    end = table.take(_filled_time_columns(table, _END))
+    length = table.take(_filled_time_columns(table, _LENGTH)) if start is not None and end is None else None
+    last = end if length is None else length
+    pair = table.take(_pair_columns(table)) if start is None or last is None else None
+    if pair is None and (start is None or last is None):
         _refuse_other_times(table)
-    starts, ends, lengths, either = (_seconds_reader(table, at) for at in (start, end, length, pair))
+    starts, lasts, either = (_seconds_reader(table, at) for at in (start, last, pair))
 
     def spans(row: Row) -> list[Span]:
-        cells = row[1]
-        if pair is not None and cells[pair] not in ("", None):
-            times = [either(row, cell, 0.0) for cell in _listed_times(str(cells[pair]))]
+        where, cells = row
+        if pair is not None and _is_filled(cells, pair):
+            times = [either(row, cell) for cell in _listed_times(str(cells[pair]))]
             return list(zip(times[::2], times[1::2], strict=True))
-        first = 0.0 if start is None else starts(row, cells[start], 0.0)
-        if length is not None:
-            return [(first, first + lengths(row, cells[length], math.inf))]
-        return [(first, math.inf if end is None else ends(row, cells[end], math.inf))]
+        if not _is_filled(cells, start) and not _is_filled(cells, end):
+            return [(0.0, math.inf)]
+        if start is None or not _is_filled(cells, start):
+            raise InputError(f"{where}: the event has an end but no start. Give both, or neither for the whole video")
+        first = starts(row, cells[start])
+        if last is None or not _is_filled(cells, last):
+            raise InputError(f"{where}: the event has a start but no end. Give both, or neither for the whole video")
+        if length is None:
+            return [(first, lasts(row, cells[last]))]
+        return [(first, first + lasts(row, cells[last]))]
 
     return spans
+
+
+def _is_filled(cells: list[Any], column: int | None) -> bool:
+    return column is not None and cells[column] not in ("", None)
+
+
+def _filled_time_columns(table: InputTable, kind: set[str]) -> list[int]:
+    """An empty column must not hide one that has the times."""
+    names = [name if table.is_filled(at) else "" for at, name in enumerate(table.names)]
+    return _time_columns(names, kind)
+
+
+def _pair_columns(table: InputTable) -> list[int]:
+    return [at for at in _filled_time_columns(table, _PAIR) if _holds_pairs(table.values(at))]
 
 
 def duration_reader(table: InputTable) -> Callable[[Row], float | None]:
     """Only `video_duration` is the video's: a bare `duration` is as often the event's."""
     column = table.take(_time_columns(table.names, {"duration"}, frozenset({"video"})))
     seconds = _seconds_reader(table, column)
-    return lambda row: None if column is None else seconds(row, row[1][column], 0.0) or None
+
+    def duration(row: Row) -> float | None:
+        if column is None or not _is_filled(row[1], column):
+            return None
+        return seconds(row, row[1][column]) or None
+
+    return duration
 
 
 def _listed_times(cell: str) -> list[str]:
@@ -232,7 +293,7 @@ def _refuse_other_times(table: InputTable) -> None:
             )
 
 
-def _seconds_reader(table: InputTable, column: int | None) -> Callable[[Row, object, float], float]:
+def _seconds_reader(table: InputTable, column: int | None) -> Callable[[Row, object], float]:
     name = "" if column is None else table.names[column]
     words = words_of(name)
     units = {_UNITS[word] for word in words if word in _UNITS}
@@ -244,10 +305,9 @@ def _seconds_reader(table: InputTable, column: int | None) -> Callable[[Row, obj
     unit = units.pop() if units else 1.0
     marks = set() if column is None else _decimal_marks(table)
 
-    def seconds(row: Row, cell: object, default: float) -> float:
-        if cell in ("", None):
-            return default
-        where, fine = f"{row[0]}: '{cell!s:.40}'", unit < 1 or rate is not None
+    def seconds(row: Row, cell: object) -> float:
+        where = f"{row[0]}: '{cell!s:.40}'"
+        fine = unit < 1 or rate is not None
         if isinstance(cell, str) and _GROUPED.fullmatch(cell) and (fine or cell[-4] not in marks):
             raise InputError(f"{where} in '{name}' could be thousands or a fraction. Write 1265 or 1.2650, say")
         value = _number(cell)
