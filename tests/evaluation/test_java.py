@@ -37,7 +37,7 @@ def test_a_decimal_comma_locale_changes_nothing_and_the_process_ends(monkeypatch
     expected = meteor.statistics(*arguments)
     monkeypatch.setenv("LC_ALL", "C")
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE")
-    german = java.Meteor()
+    german = java.MeteorProcess()
     assert german.statistics(*arguments) == expected
     assert java.ptb_tokenize(["Un café."]) == {"Un café.": "un café"}
     german.close()
@@ -60,7 +60,7 @@ def test_the_programs_find_their_files_under_any_path_in_the_c_locale(monkeypatc
         moved = shutil.copytree(Path(module.__file__).parent, tmp_path / "my thèse 日本 100%" / module.__name__)
         monkeypatch.setattr(module, "__file__", str(moved / "module.py"))
     assert java.ptb_tokenize(["Un café."]) == {"Un café.": "un café"}
-    elsewhere = java.Meteor()
+    elsewhere = java.MeteorProcess()
     assert elsewhere.statistics(*arguments) == expected
     elsewhere.close()
 

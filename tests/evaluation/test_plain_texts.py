@@ -57,22 +57,6 @@ def test_a_logged_run_with_numbers_for_ids_is_scored(tmp_path):
     assert result.scores["BLEU-4"] == approx(100)
 
 
-@pytest.mark.parametrize(
-    ("protocol", "text", "count"), [("paragraph", "göl", 1), ("dense", "两只 狗", 3), ("sentence", "göl 𐐷", 1)]
-)
-def test_dropped_letters_are_counted(protocol, text, count):
-    references = [Video("a", (Event(f"{text} {text} dog", 0, 1),))]
-    warnings = score({"a": [Event(f"{text} dog", 0, 1)]}, references, protocol, meteor=False).warnings
-    assert f"{count} of the predictions and {2 * count} of the references" in str(warnings)
-
-
-@pytest.mark.parametrize(("text", "warned"), [("一个男人正在切番茄", True), ("一个 女孩 在 拉 小提琴", False)])
-def test_text_without_spaces_is_warned_of(text, warned):
-    assert (
-        "no spaces" in str(score_captions({1: text}, {1: text}, protocol="paragraph", meteor=False).warnings)
-    ) == warned
-
-
 def test_empty_references_are_left_out_and_refused_if_all_are():
     result = score_captions({1: GUITAR, 2: BALL}, {1: ["", GUITAR], 2: " "}, protocol="paragraph", meteor=False)
     assert result.scores["ROUGE-L"] == approx(100) and "1 reference videos have no caption" in str(result.warnings)

@@ -11,7 +11,7 @@ from pytest import approx
 from vcap_lib import InputError
 from vcap_lib.data import Event, Video
 from vcap_lib.evaluation import score
-from vcap_lib.evaluation.metrics import video_diversity
+from vcap_lib.evaluation.metrics import plain_words, video_diversity
 
 
 def clips(*captions):
@@ -64,9 +64,9 @@ def test_dense_pairs_at_each_threshold_and_detection_needs_more_than_it():
 
 
 def test_diversity_by_hand():
-    found = video_diversity(["A man, rides a horse.", "a man rides a bike"])
+    found = video_diversity([plain_words("A man, rides a horse."), plain_words("a man rides a bike")])
     assert (found["div_1"], found["div_2"], found["re_4"]) == (5 / 10, 5 / 10, 1 / 4)
-    assert video_diversity(["too short"])["re_4"] == 0
+    assert video_diversity([["too", "short"]])["re_4"] == 0
 
 
 @pytest.mark.parametrize("protocol", ["sentence", "paragraph", "dense"])

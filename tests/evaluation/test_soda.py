@@ -43,7 +43,7 @@ def test_the_matching_is_the_best_of_all_that_keep_the_order(gains):
 
 def test_the_score_is_brute_force_over_java_s_own_meteor(meteor):
     def gain(guess, event):
-        statistics = " ".join(map(str, meteor.statistics(guess.sentences[0], event.sentences)))
+        statistics = " ".join(map(str, meteor.statistics(event.sentences[0], guess.sentences)))
         alone = float(meteor.ask(f"EVAL ||| {statistics}"))
         meteor._process.stdout.readline()  # the score of the whole
         return overlap(guess, event) * alone
@@ -59,6 +59,28 @@ def test_the_score_is_brute_force_over_java_s_own_meteor(meteor):
     assert result.per_video()["SODA_c"].tolist() == approx(expected) and max(expected) > 10
     interval = estimate([result.statistics])["SODA_c"]
     assert interval.low < result.scores["SODA_c"] == approx(np.mean(expected)) and interval.value < interval.high
+
+
+def test_the_true_sentence_is_meteor_s_hypothesis():
+    true = [Video("a", (Event("red dog runs beneath green trees", 0, 10),))]
+    # Three of the hypothesis's six words match, in one chunk, and they are all that the reference has.
+    precision, recall = 3 / 6, 3 / 3
+    expected = precision * recall / (0.85 * precision + 0.15 * recall) * (1 - 0.6 * (1 / 3) ** 0.2)
+    assert score({"a": [Event("red dog runs", 0, 10)]}, true, "dense").scores["SODA_c"] == approx(100 * expected)
+
+
+def test_sentences_that_share_a_span_count_one_by_one_however_they_were_read():
+    apart = Video("a", (RUNS, Event("it barks", 0, 10)))
+    merged = Video("a", (Event(("a dog runs", "it barks"), 0, 10),))
+    assert [score({"a": [RUNS]}, [each], "dense").scores["SODA_c"] for each in (apart, merged)] == approx([200 / 3] * 2)
+
+
+def test_events_that_start_together_keep_the_order_of_their_file():
+    short = Event("it barks", 0, 5)
+    true = [Video("a", (RUNS, short))]
+    assert [score({"a": said}, true, "dense").scores["SODA_c"] for said in ([RUNS, short], [short, RUNS])] == approx(
+        [100, 50]
+    )
 
 
 def test_repeating_every_prediction_lowers_it_and_leaves_meteor_alone():

@@ -152,7 +152,7 @@ def _score_files(
     from vcap_lib import evaluation
     from vcap_lib.data import read_predictions
     from vcap_lib.evaluation.java import shared_meteor
-    from vcap_lib.evaluation.statistics import beyond_the_standard, find_metric
+    from vcap_lib.evaluation.scoring import beyond_the_standard, find_metric
 
     added = [find_metric(name) for name in beyond_the_standard(metrics)]
     results = []

@@ -14,7 +14,6 @@ from vcap_lib.base.plugins import look_up
 from vcap_lib.base.settings import Settings
 from vcap_lib.data.annotations import join_annotations, read_file_names, read_ids, read_labels, read_videos
 from vcap_lib.data.demo import DemoSettings
-from vcap_lib.data.letters import lacks_spaces
 from vcap_lib.data.media import FileFinder, matching_ids, one_spelling, stated_duration, without_extension
 from vcap_lib.data.model import SPLITS, Event, Remarks, Video, merge_shared_spans, split_name
 
@@ -140,8 +139,6 @@ def _repair(events: tuple[Event, ...], video: Video, merge: bool, remarks: Remar
     for event in events:
         sentences = tuple(" ".join(text.split()) for text in event.sentences if text.strip())
         remarks.add("empty captions, skipped", *[video.id] * (len(event.sentences) - len(sentences)))
-        if any(map(lacks_spaces, sentences)):
-            remarks.add("captions without spaces, each learnt as one word; put spaces between words", video.id)
         if event.start > event.end:
             remarks.add("reversed spans, turned round", video.id)
         if event.start == event.end:

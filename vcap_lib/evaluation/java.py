@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
+import regex
 from pycocoevalcap.meteor import meteor
 from pycocoevalcap.tokenizer import ptbtokenizer
 
@@ -26,6 +27,7 @@ _NO_LOG = ["-XX:+IgnoreUnrecognizedVMOptions", "-Xlog:disable"]
 _METEOR_OPTIONS = ["-l", "en", "-norm", "-a", "data/paraphrase-en.gz"]
 # A tag that is not closed within its caption could swallow the line break and run on into the next one.
 _OPEN_TAG = re.compile(r"<(?=[A-Za-z!?/])(?![^<>\"']*>)")
+_LETTER_BEYOND_LATIN = regex.compile(r"(?![\0-\u017e])[\p{L}\p{M}]")
 
 
 def java_command() -> list[str]:
@@ -73,7 +75,7 @@ class MeteorProcess:
         self._process: subprocess.Popen[bytes] | None = None
 
     def statistics(self, hypothesis: str, references: Sequence[str]) -> list[float]:
-        fields = [" ".join(text.replace("|||", "").split()) for text in (*references, hypothesis)]
+        fields = [_for_meteor(text) for text in (*references, hypothesis)]
         # An empty reference must keep its field, and Java drops empty fields at the end of a line.
         return [float(value) for value in self.ask(" ||| ".join(["SCORE", *fields]) + " ").split()]
 
@@ -104,6 +106,16 @@ class MeteorProcess:
         if self._process is not None:
             self._process.kill()
             self._process.communicate()
+
+
+def _for_meteor(text: str) -> str:
+    """METEOR would cut a Greek or Hindi word into letters and match those, so such a word goes as a code in ASCII."""
+    words = text.replace("|||", "").split()
+    if not text.isascii():
+        words = [
+            f"w{word.encode(errors='replace').hex()}0" if _LETTER_BEYOND_LATIN.search(word) else word for word in words
+        ]
+    return " ".join(words)
 
 
 _open_meteor: ContextVar[MeteorProcess | None] = ContextVar("meteor", default=None)

@@ -33,6 +33,7 @@ class Metric:
 
     tokenised = True  # whether it reads the protocol's tokens with spaces between them, or the texts as written
     reads_corpus = False  # whether an item's statistics depend on the other items
+    english_only = False  # whether references in another language are refused
     higher_is_better = True
     signature = ""  # what else its scores depend on, such as a model
 
@@ -72,7 +73,9 @@ class Bleu(Metric):
     def score(self, sums: Sums) -> dict[str, np.ndarray]:
         # The tiny constants are pycocoevalcap's.
         shortness = (sums["reference_length"] + 1e-9) / (sums["length"] + 1e-15)
-        brevity, product, scores = np.exp(np.minimum(0, 1 - shortness)), 1.0, {}
+        brevity = np.exp(np.minimum(0, 1 - shortness))
+        product = 1.0
+        scores = {}
         for n in range(1, 5):
             product = product * (sums[f"correct_{n}"] + 1e-15) / (sums[f"guessed_{n}"] + 1e-9)
             scores[f"BLEU-{n}"] = 100 * (brevity * product ** (1 / n))
@@ -97,7 +100,8 @@ class Meteor(Metric):
 def _meteor_row(values: list[float]) -> list[float]:
     lengths, function_words = np.array(values[:2]), np.array(values[2:4])  # each (hypothesis, reference)
     matches = np.array(values[4:20]).reshape(4, 2, 2)  # (matcher, content or function word, side)
-    chunks, aligned = values[20], np.array(values[21:23])
+    chunks = values[20]
+    aligned = np.array(values[21:23])
     weights = _DELTA * (lengths - function_words) + (1 - _DELTA) * function_words
     matched = _MATCHER_WEIGHTS @ (_DELTA * matches[:, 0] + (1 - _DELTA) * matches[:, 1])
     whole = chunks == 1 and (aligned == lengths).all()  # a perfect match is not fragmented
@@ -108,7 +112,8 @@ class Rouge(Metric):
     name = "ROUGE-L"
 
     def statistics(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Sums:
-        scorer, items = rouge.Rouge(), zip(progress(captions, self.name), references, strict=True)
+        scorer = rouge.Rouge()
+        items = zip(progress(captions, self.name), references, strict=True)
         return {"rouge": [scorer.calc_score([caption], list(texts)) if caption else 0.0 for caption, texts in items]}
 
     def score(self, sums: Sums) -> np.ndarray:
@@ -133,24 +138,28 @@ class CiderD(Metric):
         return 100 * ratio(sums["cider"], sums["items"])
 
 
-def standard(with_meteor: bool) -> list[Metric]:
-    """METEOR comes last, as Java may still be starting."""
-    return [Bleu(), Rouge(), CiderD(), *([Meteor()] if with_meteor else [])]
+STANDARD: tuple[Metric, ...] = (Bleu(), Rouge(), CiderD(), Meteor())  # METEOR comes last, as Java may still be starting
+
+
+def standard(with_meteor: bool) -> tuple[Metric, ...]:
+    return STANDARD if with_meteor else STANDARD[:-1]
 
 
 def accuracy(sums: Sums) -> dict[str, np.ndarray]:
+    """The standard metrics' scores, in the order of the tables."""
     scores = {name: value for each in standard("matched" in sums) for name, value in named_scores(each, sums).items()}
     return {name: scores[name] for name in ACCURACY if name in scores}
 
 
 def plain_words(sentence: str) -> list[str]:
+    """English words as MART's script for diversity finds them."""
     return sentence.lower().strip().removesuffix(".").replace(",", " ").split()
 
 
-def video_diversity(sentences: Sequence[str]) -> dict[str, float]:
-    texts = [plain_words(sentence) for sentence in sentences]
+def video_diversity(sentences: Sequence[Sequence[str]]) -> dict[str, float]:
+    """The statistics of one video's sentences, each given as its words."""
     unigrams, bigrams, fourgrams = (
-        [tuple(words[at : at + n]) for words in texts for at in range(len(words) - n + 1)] for n in (1, 2, 4)
+        [tuple(words[at : at + n]) for words in sentences for at in range(len(words) - n + 1)] for n in (1, 2, 4)
     )
     return {
         "predicted": float(bool(sentences)),

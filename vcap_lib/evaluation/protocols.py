@@ -1,18 +1,23 @@
-"""The three ways of pairing predictions with references, and the tokens that each compares."""
+"""The three protocols. Each pairs predictions with references, cuts them into tokens, and adds up any metric."""
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
+import pandas as pd
 
 from vcap_lib.base.errors import InputError
+from vcap_lib.base.progress import progress
 from vcap_lib.data.model import Event, Video, merge_shared_spans
 from vcap_lib.data.predictions import Predictions
 from vcap_lib.evaluation.java import ptb_tokenize
-from vcap_lib.evaluation.metrics import NONSENSE
+from vcap_lib.evaluation.metrics import NONSENSE, STANDARD, Metric, plain_words, video_diversity
+from vcap_lib.evaluation.statistics import as_columns, scores_of_rows, shares
+from vcap_lib.text.languages import international_tokens, is_english, other_letters
 
 THRESHOLDS = (0.3, 0.5, 0.7, 0.9)
 MAX_DENSE_PREDICTIONS = 1000
@@ -35,59 +40,6 @@ def overlap(first: Event, second: Event) -> float:
     return shared / (min(hull, first.end - first.start + second.end - second.start) + 1e-8)
 
 
-def sentence(predictions: Predictions, references: Sequence[Video]) -> list[Item]:
-    return [item for video in references for item in _sentence_items(video, predictions.get(video.id, []))]
-
-
-def _sentence_items(video: Video, predicted: list[Event]) -> Iterator[Item]:
-    events = sorted(merge_shared_spans(chain(*video.annotations)), key=lambda event: (event.start, event.end))
-    timed = all(math.isfinite(event.end) for event in predicted)
-    if predicted and not (len(events) == len(predicted) == 1 or (timed and math.isfinite(events[0].end))):
-        raise InputError(
-            f"video '{video.id}' has {len(predicted)} predictions for {len(events)} reference events. "
-            "The sentence protocol needs one sentence a clip, or timestamps on both sides"
-        )
-    for event in events:
-        # Ties go by the text, so that the order of the file cannot matter.
-        near = sorted((-_closeness(event, guess), guess.sentences[0]) for guess in predicted)
-        found = near and (len(events) == len(predicted) == 1 or -near[0][0] >= 0.5)
-        yield Item(video.id, near[0][1] if found else "", event.sentences)
-
-
-def _closeness(event: Event, guess: Event) -> float:
-    return 2.0 if (event.start, event.end) == (guess.start, guess.end) else overlap(event, guess)
-
-
-def paragraph(predictions: Predictions, references: Sequence[Video]) -> list[Item]:
-    def joined(sentences: Iterable[str]) -> str:
-        return " ".join(map(str.strip, sentences))
-
-    items = []
-    for video in references:
-        if len(video.events) == 1 and math.isinf(video.events[0].end):  # an untimed clip's captions are alternatives
-            paragraphs = [text for events in video.annotations for event in events for text in event.sentences]
-        else:
-            paragraphs = [joined(text for event in events for text in event.sentences) for events in video.annotations]
-        predicted = joined(event.sentences[0] for event in predictions.get(video.id, []))
-        items.append(Item(video.id, predicted, tuple(sorted(paragraphs))))
-    return items
-
-
-def dense(predictions: Predictions, references: Sequence[Video]) -> list[Item]:
-    items = []
-    for video in references:
-        predicted = predictions.get(video.id, [])[:MAX_DENSE_PREDICTIONS]
-        if not all(math.isfinite(event.end) for event in chain(predicted, *video.annotations)):
-            raise InputError(f"video '{video.id}': the dense protocol needs a timestamp on every event, on both sides")
-        predicted = sorted(predicted, key=lambda event: (event.start, event.end, event.sentences))
-        for threshold in THRESHOLDS:
-            for guess in predicted:
-                met = [event for event in chain(*video.annotations) if overlap(guess, event) >= threshold]
-                for text in sorted(text for event in met for text in event.sentences) or [NONSENSE]:
-                    items.append(Item(video.id, guess.sentences[0], (text,), threshold))
-    return items
-
-
 def event_detection(predicted: Sequence[Event], video: Video) -> dict[str, float]:
     """Precision and recall times 100: of the best annotation at each threshold, then the mean."""
     best = np.zeros((2, len(THRESHOLDS)))
@@ -98,23 +50,217 @@ def event_detection(predicted: Sequence[Event], video: Video) -> dict[str, float
     return {"Precision": 100 * best[0].mean(), "Recall": 100 * best[1].mean()}
 
 
-def tokenised(items: list[Item], protocol: str) -> list[Item]:
-    texts = {text for item in items for text in (item.caption, *item.references)}
-    if protocol == "paragraph":
-        tokens = {text: " ".join(re.findall("[A-Za-z]+", text)).lower() for text in texts}
-    else:
-        kept = {text: re.sub(r"[^\x00-\x7f]", " ", text) if protocol == "dense" else text for text in texts}
-        ptb = ptb_tokenize(kept.values())
-        tokens = {text: ptb[kept[text]] for text in texts}
-    return [
-        replace(item, caption=tokens[item.caption], references=tuple(sorted(tokens[text] for text in item.references)))
-        for item in items
-    ]
+class Protocol:
+    """One system's predictions for some reference videos, paired into `items`."""
+
+    name: str
+    english_tokenizer: str  # that of the protocol's reference tool
+
+    def __init__(self, predictions: Predictions, videos: Sequence[Video]) -> None:
+        self.videos = videos
+        self.predictions = {video.id: predictions.get(video.id, []) for video in videos}
+        self.items = [item for video in videos for item in self.pair(self.predictions[video.id], video)]
+        self._references = _sentences(chain(*(events for video in videos for events in video.annotations)))
+        self.english = is_english(self._references)
+        self.tokenizer = self.english_tokenizer if self.english else "intl+char"
+
+    def pair(self, predicted: list[Event], video: Video) -> Iterator[Item]:
+        """One video's items."""
+        raise NotImplementedError
+
+    def english_tokens(self, texts: Collection[str]) -> dict[str, str]:
+        """Each text's tokens, with spaces between them."""
+        raise NotImplementedError
+
+    def tokenise(self, items: Sequence[Item]) -> list[Item]:
+        """The same items, with each text as its tokens."""
+        texts = {text for item in items for text in (item.caption, *item.references)}
+        if self.english:
+            tokens = self.english_tokens(texts)
+        else:
+            tokens = {text: " ".join(international_tokens(text)) for text in texts}
+        return [
+            replace(
+                item, caption=tokens[item.caption], references=tuple(sorted(map(tokens.__getitem__, item.references)))
+            )
+            for item in items
+        ]
+
+    @cached_property
+    def _tokenised_items(self) -> list[Item]:
+        return self.tokenise(self.items)
+
+    def statistics(self, metric: Metric) -> pd.DataFrame:
+        """A row for each video, by a standard metric or any other."""
+        if metric.english_only and not self.english:
+            raise InputError(
+                f"{metric.name} reads English alone, and the references are in another language. "
+                'Leave it out; a study does so under --set "metrics=[]"'
+            )
+        return self.aggregate(metric, self._tokenised_items if metric.tokenised else self.items)
+
+    def aggregate(self, metric: Metric, items: list[Item]) -> pd.DataFrame:
+        """All videos are one corpus, whose score comes from the sums over their items."""
+        sums = _measure(metric, items).assign(items=1.0).groupby(pd.Index([item.video for item in items])).sum()
+        if metric in STANDARD:
+            return sums.drop(columns="items")
+        return as_columns(metric, shares(metric, sums), sums["items"], scores_of_rows(metric, sums))
+
+    def counts(self) -> pd.DataFrame:
+        """A row for each video, with what the protocol counts whatever the metrics are."""
+        items = pd.Series([item.video for item in self.items]).value_counts()
+        return self._diversity().assign(items=items.astype(float))
+
+    @cached_property
+    def words(self) -> dict[str, list[list[str]]]:
+        """Each video's predicted sentences, in the words that diversity counts."""
+        split = plain_words if self.english else international_tokens
+        return {name: [split(event.sentences[0]) for event in events] for name, events in self.predictions.items()}
+
+    def _diversity(self) -> pd.DataFrame:
+        return pd.DataFrame(map(video_diversity, self.words.values()), index=list(self.words))
+
+    def warnings(self) -> list[str]:
+        """What the protocol left out."""
+        if not self.english:
+            return []
+        ours = self._dropped_letters(_sentences(chain(*self.predictions.values())))
+        theirs = self._dropped_letters(self._references)
+        if not ours + theirs:
+            return []
+        return [
+            f"the references are English, so the {self.name} protocol dropped {ours + theirs:,} letters outside "
+            f"a to z, as the reference tools do: {ours:,} of the predictions and {theirs:,} of the references"
+        ]
+
+    def _dropped_letters(self, texts: list[str]) -> int:
+        accented = list(filter(other_letters, texts))
+        kept = self.english_tokens(accented) if accented else {}
+        return sum(max(0, other_letters(text) - other_letters(kept[text])) for text in accented)
 
 
-PROTOCOLS: dict[str, Callable[[Predictions, Sequence[Video]], list[Item]]] = {
-    "sentence": sentence,
-    "paragraph": paragraph,
-    "dense": dense,
-}
-TOKENISATIONS = {"sentence": "ptb", "paragraph": "letters", "dense": "ascii+ptb"}
+class SentenceProtocol(Protocol):
+    """Each event is an item, with the prediction that overlaps it most. COCO's evaluation is the reference tool."""
+
+    name = "sentence"
+    english_tokenizer = "ptb"
+
+    def pair(self, predicted: list[Event], video: Video) -> Iterator[Item]:
+        events = sorted(merge_shared_spans(chain(*video.annotations)), key=lambda event: (event.start, event.end))
+        if len(events) == len(predicted) == 1:
+            yield Item(video.id, predicted[0].sentences[0], events[0].sentences)
+            return
+        if predicted and not all(math.isfinite(event.end) for event in (*predicted, events[0])):
+            raise InputError(
+                f"video '{video.id}' has {len(predicted)} predictions for {len(events)} reference events. "
+                "The sentence protocol needs one sentence a clip, or timestamps on both sides"
+            )
+        for event in events:
+            # Ties go by the text, so that the order of the file cannot matter.
+            near = [(-_closeness(event, guess), guess.sentences[0]) for guess in predicted]
+            distance, caption = min(near, default=(0, ""))
+            yield Item(video.id, caption if -distance >= 0.5 else "", event.sentences)
+
+    def english_tokens(self, texts: Collection[str]) -> dict[str, str]:
+        return ptb_tokenize(texts)
+
+    def warnings(self) -> list[str]:
+        warnings = super().warnings()
+        unanswered = len(self.items) - sum(map(len, self.predictions.values()))
+        if unanswered > 0 and any(len(events) > 1 for events in self.predictions.values()):
+            warnings.append(f"the references hold {unanswered:,} more events than were predicted")
+        return warnings
+
+
+class ParagraphProtocol(Protocol):
+    """Each video is an item, with its sentences joined. MART's script is the reference tool."""
+
+    name = "paragraph"
+    english_tokenizer = "letters"
+
+    def pair(self, predicted: list[Event], video: Video) -> Iterator[Item]:
+        if len(video.events) == 1 and math.isinf(video.events[0].end):  # an untimed clip's captions are alternatives
+            paragraphs = _sentences(chain(*video.annotations))
+        else:
+            paragraphs = [" ".join(map(str.strip, _sentences(events))) for events in video.annotations]
+        caption = " ".join(event.sentences[0].strip() for event in predicted)
+        yield Item(video.id, caption, tuple(sorted(paragraphs)))
+
+    def english_tokens(self, texts: Collection[str]) -> dict[str, str]:
+        return {text: " ".join(re.findall("[A-Za-z]+", text)).lower() for text in texts}
+
+
+class DenseProtocol(Protocol):
+    """Each prediction is an item with each sentence that it overlaps, as in the 2018 ActivityNet challenge."""
+
+    name = "dense"
+    english_tokenizer = "ascii+ptb"
+
+    def pair(self, predicted: list[Event], video: Video) -> Iterator[Item]:
+        predicted = predicted[:MAX_DENSE_PREDICTIONS]
+        if not all(math.isfinite(event.end) for event in chain(predicted, *video.annotations)):
+            raise InputError(f"video '{video.id}': the dense protocol needs a timestamp on every event, on both sides")
+        predicted = sorted(predicted, key=lambda event: (event.start, event.end, event.sentences))
+        for threshold in THRESHOLDS:
+            for guess in predicted:
+                met = [event for event in chain(*video.annotations) if overlap(guess, event) >= threshold]
+                for text in sorted(_sentences(met)) or [NONSENSE]:
+                    yield Item(video.id, guess.sentences[0], (text,), threshold)
+
+    def english_tokens(self, texts: Collection[str]) -> dict[str, str]:
+        in_ascii = {text: re.sub(r"[^\x00-\x7f]", " ", text) for text in texts}
+        tokens = ptb_tokenize(in_ascii.values())
+        return {text: tokens[in_ascii[text]] for text in texts}
+
+    def aggregate(self, metric: Metric, items: list[Item]) -> pd.DataFrame:
+        """Each video is a corpus at each threshold, and gets the mean of their scores."""
+        keys = [pd.Index([item.video for item in items]), pd.Index([item.threshold for item in items])]
+        if metric.reads_corpus:
+            corpora = list(pd.Series(items).groupby(keys).indices.values())
+            parts = [_measure(metric, [items[at] for at in rows]) for rows in progress(corpora, metric.name)]
+            measured = pd.concat(parts).set_axis(np.concatenate(corpora)).sort_index()
+        else:  # most pairs come again at the next threshold
+            rows, distinct = pd.factorize(pd.Series([replace(item, threshold=0.0) for item in items]))
+            measured = _measure(metric, list(distinct)).iloc[rows].reset_index(drop=True)
+        sums = measured.assign(items=1.0).groupby(keys).sum()
+        scores = scores_of_rows(metric, sums)
+        if metric in STANDARD and "cider_unpenalised" in sums:
+            scores["cider_unpenalised"] = sums["cider_unpenalised"] / sums["items"]
+        means = scores.groupby(level=0).mean().reindex(list(self.predictions), fill_value=0.0)
+        return means if metric in STANDARD else as_columns(metric, means, 1.0, means)
+
+    def counts(self) -> pd.DataFrame:
+        found = [event_detection(self.predictions[video.id][:MAX_DENSE_PREDICTIONS], video) for video in self.videos]
+        return self._diversity().join(pd.DataFrame(found, index=list(self.predictions))).assign(videos=1.0)
+
+    def warnings(self) -> list[str]:
+        warnings = super().warnings()
+        if max(map(len, self.predictions.values())) > MAX_DENSE_PREDICTIONS:
+            warnings.append(f"only the first {MAX_DENSE_PREDICTIONS:,} predictions of a video are scored")
+        return warnings
+
+
+PROTOCOLS = {each.name: each for each in (SentenceProtocol, ParagraphProtocol, DenseProtocol)}
+
+
+def _sentences(events: Iterable[Event]) -> list[str]:
+    return [text for event in events for text in event.sentences]
+
+
+def _closeness(event: Event, guess: Event) -> float:
+    return 2.0 if (event.start, event.end) == (guess.start, guess.end) else overlap(event, guess)
+
+
+def _measure(metric: Metric, items: list[Item]) -> pd.DataFrame:
+    """The metric's statistics, with a row for each item."""
+    found = metric.statistics([item.caption for item in items], [item.references for item in items])
+    try:
+        table = np.array([found[name] for name in found], float).T
+    except (TypeError, ValueError, IndexError):
+        table = np.zeros(0)
+    if table.ndim != 2 or len(table) != len(items) or not np.isfinite(table).all():
+        raise InputError(
+            f"the metric {metric.name}: `statistics` should return {{name: a finite number for each of the "
+            f"{len(items):,} captions}}, not {found!r:.80}"
+        )
+    return pd.DataFrame(table, columns=list(found))

@@ -15,18 +15,24 @@ MODEL, REVISION = "sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f4
 _MAX_TOKENS = 256  # the model's own limit
 _BATCH_SIZE = 64
 _MOST_REMEMBERED = 100_000
-_remembered: dict[str, np.ndarray] = {}  # every system of a study meets the same references
 
 
 class Sbert(Metric):
     name = "SBERT"
     tokenised = False
+    english_only = True  # the model takes most words of other scripts for one unknown word
     signature = f"{MODEL}@{REVISION[:8]}"
 
+    def __init__(self) -> None:
+        self._vectors: dict[str, np.ndarray] = {}  # every system of a study meets the same references
+
     def statistics(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Sums:
-        vectors = embed({*captions, *chain(*references)})
-        # Any two texts have some cosine, and a missing or stray caption must not earn it.
-        vectors |= {text: 0 * vector for text, vector in vectors.items() if text.strip() in ("", NONSENSE)}
+        if len(self._vectors) > _MOST_REMEMBERED:
+            self._vectors.clear()
+        vectors = self._vectors
+        for text, vector in embed({*captions, *chain(*references)} - vectors.keys()).items():
+            # Any two texts have some cosine, and a missing or stray caption must not earn it.
+            vectors[text] = np.zeros_like(vector) if text.strip() in ("", NONSENSE) else vector
         items = zip(captions, references, strict=True)
         return {"cosine": [max(vectors[caption] @ vectors[text] for text in texts) for caption, texts in items]}
 
@@ -39,19 +45,14 @@ def embed(texts: set[str]) -> dict[str, np.ndarray]:
     import torch
 
     tokenizer, network = _model()
-    vectors = {text: _remembered[text] for text in texts if text in _remembered}
-    by_length = sorted(
-        texts - vectors.keys(), key=lambda text: (len(text), text)
-    )  # little padding, and the same batches every time
+    vectors: dict[str, np.ndarray] = {}
+    by_length = sorted(texts, key=lambda text: (len(text), text))  # little padding, and the same batches every time
     for batch in progress(list(batched(by_length, _BATCH_SIZE)), "SBERT"):
         readable = [text.encode(errors="replace").decode() for text in batch]  # JSON can hold half a surrogate pair
         tokens = tokenizer(readable, padding=True, truncation=True, max_length=_MAX_TOKENS, return_tensors="pt")
         with torch.inference_mode():
             states = network(**tokens.to(network.device)).last_hidden_state * tokens["attention_mask"][..., None]
         vectors.update(zip(batch, torch.nn.functional.normalize(states.sum(1)).cpu().numpy(), strict=True))
-    if len(_remembered) > _MOST_REMEMBERED:
-        _remembered.clear()
-    _remembered.update(vectors)
     return vectors
 
 

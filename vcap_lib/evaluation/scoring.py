@@ -2,34 +2,31 @@
 
 import hashlib
 import json
-import math
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 import pandas as pd
 
 from vcap_lib.base.errors import InputError, some, unknown
-from vcap_lib.data.letters import lacks_spaces, other_letters
+from vcap_lib.base.plugins import look_up, short_name
 from vcap_lib.data.model import Event, Video, merge_shared_spans
 from vcap_lib.data.predictions import Predictions, with_ids_of
 from vcap_lib.evaluation.intervals import ENOUGH_VIDEOS, estimate, point_scores, scores_from_sums
-from vcap_lib.evaluation.java import ptb_tokenize, shared_meteor
-from vcap_lib.evaluation.metrics import Metric, plain_words, video_diversity
-from vcap_lib.evaluation.protocols import MAX_DENSE_PREDICTIONS, PROTOCOLS, TOKENISATIONS
-from vcap_lib.evaluation.soda import SIGNATURE, SODA
-from vcap_lib.evaluation.statistics import (
-    MetricName,
-    added_names,
-    added_statistics,
-    beyond_the_standard,
-    find_metric,
-    standard_statistics,
-)
+from vcap_lib.evaluation.java import shared_meteor
+from vcap_lib.evaluation.metrics import ACCURACY, Metric, standard
+from vcap_lib.evaluation.protocols import PROTOCOLS, DenseProtocol, Protocol
+from vcap_lib.evaluation.sbert import Sbert
+from vcap_lib.evaluation.soda import SIGNATURE, SODA, soda
+from vcap_lib.evaluation.statistics import added_names
 
 type Texts = Mapping[Any, str | Sequence[str]]
+type MetricName = str | Metric | type[Metric]
+
+_STANDARD_NAMES = ("BLEU", *ACCURACY, SODA)
 
 
 @dataclass(frozen=True)
@@ -82,77 +79,83 @@ def score(
 
     `metrics` adds to the standard ones: built-in names, `file.py:Name`, or classes and objects of `Metric`.
     """
-    if protocol not in PROTOCOLS:
-        raise unknown("protocol", protocol, PROTOCOLS)
-    metrics = [metrics] if isinstance(metrics, str | Metric | type) else metrics
+    if isinstance(metrics, str | Metric | type):
+        metrics = [metrics]
     added = [find_metric(each) for each in beyond_the_standard(metrics)]
-    references = _as_videos(references)
     if SODA in metrics and protocol != "dense":
         raise InputError(f"{SODA} matches timed events, so it needs the protocol 'dense'")
+    with_meteor = meteor or "METEOR" in metrics or SODA in metrics
+    videos = _as_videos(references)
+    events = with_ids_of(_as_events(predictions, "predictions"), (video.id for video in videos))
+    paired = pair(events, videos, protocol)
     with shared_meteor():
-        result = _standard_result(predictions, references, protocol, meteor or "METEOR" in metrics or SODA in metrics)
+        statistics = paired.counts().join([paired.statistics(metric) for metric in standard(with_meteor)])
+        if with_meteor and isinstance(paired, DenseProtocol):
+            statistics[SODA] = soda(paired)
+    vocabulary = {word for sentences in paired.words.values() for words in sentences for word in words}
+    scores = point_scores(statistics) | {"Vocabulary": len(vocabulary)}
+    coverage = {
+        "reference_videos": len(paired.videos),
+        "videos_with_prediction": sum(map(bool, paired.predictions.values())),
+        "predictions_without_reference": len(events.keys() - paired.predictions.keys()),
+    }
+    result = Result(
+        scores, coverage, _signature(paired, scores), _warnings(paired, videos), statistics.rename_axis("video")
+    )
     for metric in added:
-        result = with_metric(result, metric, measure(predictions, references, protocol, metric))
+        result = with_metric(result, metric, paired.statistics(metric))
     return result
 
 
-def measure(
-    predictions: Predictions | Texts, references: Sequence[Video], protocol: str, metric: Metric
-) -> pd.DataFrame:
-    """One more metric's statistics, for `with_metric`."""
-    _, matched, videos = _paired(predictions, references)
-    return added_statistics(matched, videos, protocol, metric)
+def pair(predictions: Predictions, references: Sequence[Video], protocol: str) -> Protocol:
+    """The reference videos that have captions and their predictions, under the protocol of this name."""
+    if protocol not in PROTOCOLS:
+        raise unknown("protocol", protocol, PROTOCOLS)
+    predictions = with_ids_of(predictions, (video.id for video in references))
+    videos = sorted(filter(None, map(_captioned, references)), key=lambda video: video.id)
+    if not videos:
+        raise InputError("the references hold no caption: all are empty")
+    if not any(predictions.get(video.id) for video in videos):
+        raise InputError(
+            f"no prediction belongs to a reference video. Predicted: {some(predictions, 3) or 'nothing'}. "
+            f"References: {some([video.id for video in videos], 3)}"
+        )
+    return PROTOCOLS[protocol](predictions, videos)
 
 
 def with_metric(result: Result, metric: Metric, statistics: pd.DataFrame) -> Result:
+    """`result` with one more metric, given the statistics that its protocol made of that."""
     if taken := {*result.scores, "video", "study", "variant", "seed", "split"} & set(added_names(statistics)):
         raise InputError(f"the name '{min(taken)}' is taken, by another metric or a column of the results. Rename one")
     joined = result.statistics.join(statistics)
     scores = point_scores(joined)
-    return replace(
-        result,
-        scores=result.scores | {name: scores[name] for name in added_names(statistics)},
-        signature=result.signature + (metric.signature and f"|{metric.name}:{metric.signature}"),
-        statistics=joined,
-    )
+    added = {name: scores[name] for name in added_names(statistics)}
+    signature = result.signature
+    if metric.signature:
+        signature += f"|{metric.name}:{metric.signature}"
+    return replace(result, scores=result.scores | added, signature=signature, statistics=joined)
 
 
-def _paired(
-    predictions: Predictions | Texts, references: Sequence[Video]
-) -> tuple[Predictions, Predictions, list[Video]]:
-    """All predictions, those that can be scored, and the videos that have captions."""
-    predictions = with_ids_of(_as_events(predictions, "predictions"), (video.id for video in references))
-    videos = sorted(filter(None, map(_captioned, references)), key=lambda video: video.id)
-    if not videos:
-        raise InputError("the references hold no caption: all are empty")
-    known = {video.id for video in videos}
-    matched = {name: events for name, events in predictions.items() if name in known and events}
-    if not matched:
-        raise InputError(
-            f"no prediction belongs to a reference video. Predicted: {some(predictions, 3) or 'nothing'}. "
-            f"References: {some(sorted(known), 3)}"
-        )
-    return predictions, matched, videos
+def find_metric(given: MetricName) -> Metric:
+    """The metric for a built-in name, `file.py:Name`, a class or an object."""
+    known = dict.fromkeys(_STANDARD_NAMES) | {Sbert.name: Sbert}
+    found = look_up("metric", given, known) if isinstance(given, str) else given
+    metric = _instance(found) if isinstance(found, type) and issubclass(found, Metric) else found
+    if not isinstance(metric, Metric):
+        raise InputError(f"the metric '{short_name(str(given))}' should be a subclass of vcap_lib.evaluation.Metric")
+    return metric
 
 
-def _standard_result(predictions: Predictions | Texts, references: list[Video], protocol: str, meteor: bool) -> Result:
-    predictions, matched, videos = _paired(predictions, references)
-    known = {video.id for video in videos}
-    sentences = {video.id: [event.sentences[0] for event in matched.get(video.id, [])] for video in videos}
-    variety = pd.DataFrame([video_diversity(texts) for texts in sentences.values()], index=list(sentences))
-    statistics = standard_statistics(matched, videos, protocol, meteor).join(variety).rename_axis("video")
-    vocabulary = {word for texts in sentences.values() for text in texts for word in plain_words(text)}
-    coverage = {
-        "reference_videos": len(videos),
-        "videos_with_prediction": len(matched),
-        "predictions_without_reference": sum(name not in known for name in predictions),
-    }
-    scores = point_scores(statistics) | {"Vocabulary": len(vocabulary)}
-    warnings = _warnings(matched, statistics, protocol) + _text_warnings(matched, videos, protocol)
-    if blank := [video.id for video in references if video.id not in known]:
-        warnings.append(f"{len(blank):,} reference videos have no caption and are left out: {some(blank, 3)}")
-    signature = _signature(videos, protocol) + f"|{SIGNATURE}" * (SODA in scores)
-    return Result(scores, coverage, signature, warnings, statistics)
+@cache
+def _instance(kind: type[Metric]) -> Metric:
+    """Made once: a study looks its metrics up for every row, and one may load a model."""
+    return kind()
+
+
+def beyond_the_standard[T](metrics: Iterable[T]) -> list[T]:
+    """Each once. Naming a standard metric changes nothing."""
+    listed = list(metrics)
+    return [each for at, each in enumerate(listed) if each not in (*_STANDARD_NAMES, *listed[:at])]
 
 
 def _as_events(texts: Any, what: str) -> Predictions:
@@ -185,7 +188,7 @@ def _captioned(video: Video) -> Video | None:
     return replace(video, events=kept[0], other_annotations=tuple(kept[1:])) if kept else None
 
 
-def _signature(videos: list[Video], protocol: str) -> str:
+def _signature(paired: Protocol, scores: dict[str, float]) -> str:
     def described(video: Video) -> list[str]:
         return sorted(
             json.dumps(
@@ -194,56 +197,33 @@ def _signature(videos: list[Video], protocol: str) -> str:
             for events in video.annotations
         )
 
-    digest = hashlib.sha256(json.dumps([(video.id, described(video)) for video in videos]).encode()).hexdigest()
-    fields = {
-        "protocol": protocol,
-        "tokenisation": TOKENISATIONS[protocol],
-        "references": digest[:8],
-        "annotations": max(len(video.annotations) for video in videos),
-        "videos": len(videos),
-        "vcap": version("vcap"),
-        "pycocoevalcap": version("pycocoevalcap"),
-    }
-    return "|".join(f"{name}:{value}" for name, value in fields.items())
+    references = json.dumps([(video.id, described(video)) for video in paired.videos])
+    fields = [
+        f"protocol:{paired.name}",
+        f"tokenisation:{paired.tokenizer}",
+        f"references:{hashlib.sha256(references.encode()).hexdigest()[:8]}",
+        f"annotations:{max(len(video.annotations) for video in paired.videos)}",
+        f"videos:{len(paired.videos)}",
+        f"vcap:{version('vcap')}",
+        f"pycocoevalcap:{version('pycocoevalcap')}",
+    ]
+    if not paired.english:
+        fields.append(f"sacrebleu:{version('sacrebleu')}")
+    if SODA in scores:
+        fields.append(SIGNATURE)
+    return "|".join(fields)
 
 
-def _warnings(matched: Predictions, statistics: pd.DataFrame, protocol: str) -> list[str]:
+def _warnings(paired: Protocol, references: Sequence[Video]) -> list[str]:
     warnings = []
-    if missing := [name for name in statistics.index if name not in matched]:
+    if missing := [name for name, events in paired.predictions.items() if not events]:
         warnings.append(f"{len(missing):,} reference videos have no prediction and count as empty: {some(missing, 3)}")
-    if protocol != "dense" and statistics["items"].sum() == 1:
+    if blank := [video.id for video in references if video.id not in paired.predictions]:
+        warnings.append(f"{len(blank):,} reference videos have no caption and are left out: {some(blank, 3)}")
+    if len(paired.items) == 1:
         warnings.append("CIDEr-D means nothing on one video: it weighs words by their rarity across videos, so it is 0")
-    if len(statistics) < ENOUGH_VIDEOS:
+    if len(paired.videos) < ENOUGH_VIDEOS:
         warnings.append(f"intervals are unreliable on fewer than {ENOUGH_VIDEOS} videos")
-    if protocol == "dense" and max(map(len, matched.values())) > MAX_DENSE_PREDICTIONS:
-        warnings.append(f"only the first {MAX_DENSE_PREDICTIONS:,} predictions of a video are scored")
-    if not statistics["words"].sum():
+    if not any(map(any, paired.words.values())):
         warnings.append("every prediction is empty")
-    if protocol == "sentence" and any(len(events) > 1 and math.isfinite(events[0].end) for events in matched.values()):
-        unanswered = statistics["items"].sum() - statistics["sentences"].sum()
-        if unanswered > 0:
-            warnings.append(f"the references hold {unanswered:,.0f} more events than were predicted")
-    return warnings
-
-
-def _text_warnings(matched: Predictions, videos: list[Video], protocol: str) -> list[str]:
-    predicted = [event.sentences[0] for events in matched.values() for event in events]
-    true = [text for video in videos for events in video.annotations for event in events for text in event.sentences]
-    warnings = []
-    # Only PTB's tokenizer keeps any letter beyond z, and it does not know them all.
-    foreign = list(filter(other_letters, predicted + true))
-    kept = ptb_tokenize(foreign) if foreign and protocol == "sentence" else {}
-    ours, theirs = (
-        sum(max(0, other_letters(text) - other_letters(kept.get(text, ""))) for text in texts)
-        for texts in (predicted, true)
-    )
-    if ours or theirs:
-        warnings.append(
-            f"the {protocol} protocol dropped {ours + theirs:,} letters outside a to z, as the reference tools do: "
-            f"{ours:,} of the predictions and {theirs:,} of the references"
-        )
-    if unspaced := sum(map(lacks_spaces, foreign)):
-        warnings.append(
-            f"{unspaced:,} captions have no spaces, so each is scored as one word. Put spaces between words"
-        )
-    return warnings
+    return warnings + paired.warnings()

@@ -5,10 +5,9 @@ from statistics import fmean
 
 import numpy as np
 
-from vcap_lib.data.model import Event, Video
-from vcap_lib.data.predictions import Predictions
+from vcap_lib.data.model import Event
 from vcap_lib.evaluation.metrics import Meteor
-from vcap_lib.evaluation.protocols import MAX_DENSE_PREDICTIONS, Item, overlap, tokenised
+from vcap_lib.evaluation.protocols import MAX_DENSE_PREDICTIONS, DenseProtocol, Item, overlap
 
 SODA = "SODA_c"
 SIGNATURE = f"{SODA}:mean-of-annotators"
@@ -27,14 +26,14 @@ def f_measure(gains: np.ndarray) -> float:
     return 2 * best_matching(gains) / sum(gains.shape)
 
 
-def soda(predictions: Predictions, videos: Sequence[Video]) -> list[float]:
+def soda(protocol: DenseProtocol) -> list[float]:
     """Each video's score times 100, as the mean over its annotators."""
     stories = [
         [
-            (_in_order(predictions.get(video.id, [])[:MAX_DENSE_PREDICTIONS]), _in_order(true))
+            (_in_order(protocol.predictions[video.id][:MAX_DENSE_PREDICTIONS]), _in_order(true))
             for true in video.annotations
         ]
-        for video in videos
+        for video in protocol.videos
     ]
     met = (
         _pair(guess, event)
@@ -44,7 +43,7 @@ def soda(predictions: Predictions, videos: Sequence[Video]) -> list[float]:
         for event in true
         if overlap(guess, event) > 0
     )
-    meteors = _meteors(list(dict.fromkeys(met)))
+    meteors = _meteors(list(dict.fromkeys(met)), protocol)
     return [100 * fmean(f_measure(_gains(*sides, meteors)) for sides in story) for story in stories]
 
 
@@ -55,14 +54,16 @@ def _in_order(events: Sequence[Event]) -> list[Event]:
 
 
 def _pair(guess: Event, event: Event) -> Item:
+    """The authors' tool gives METEOR the true sentence as its hypothesis, and the prediction as its reference."""
     return Item("", event.sentences[0], guess.sentences)
 
 
-def _meteors(pairs: list[Item]) -> dict[Item, float]:
+def _meteors(pairs: list[Item], protocol: DenseProtocol) -> dict[Item, float]:
     """From 0 to 1."""
     if not pairs:
         return {}
-    items, metric = tokenised(pairs, "dense"), Meteor()
+    items = protocol.tokenise(pairs)
+    metric = Meteor()
     scores = metric.score(metric.statistics([item.caption for item in items], [item.references for item in items]))
     return dict(zip(pairs, (scores / 100).tolist(), strict=True))
 

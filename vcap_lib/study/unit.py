@@ -201,5 +201,5 @@ class Unit:
         maps = attention_maps(self.captioner(), material, events, words)
         for event, weights, sentence in zip(events, maps, words, strict=False):
             slots = [*(phrase.text for phrase in material.auxiliary.phrases(event, self.settings.k_aux)), "no bias"]
-            tables.append(pd.DataFrame(weights.T, slots, self.vocabulary().decode(sentence).split()))
+            tables.append(pd.DataFrame(weights.T, slots, self.vocabulary().words_of(sentence)))
         return tables

@@ -1,21 +1,30 @@
 """The words that a model reads and writes."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import regex
+
+from vcap_lib.text.languages import UNSPACED, join_words, lower_case, split_unspaced
 
 PAD, START, END, UNKNOWN = range(4)
 SPECIAL = ("<pad>", "<start>", "<end>", "<unk>")
 # Accents and vowel signs belong to their letter. Persian and Indic words hold invisible joiners.
 _PART = r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*"
 _WORD = regex.compile(rf"{_PART}(?:['\u200c\u200d]{_PART})*")
+_WORD_OR_CHARACTER = regex.compile(f"{UNSPACED}|{_WORD.pattern}")
 
 
 def split_words(sentence: str) -> list[str]:
-    # In lower case, İ would keep its dot as an accent, and İki differ from iki.
-    return _WORD.findall(unicodedata.normalize("NFC", sentence).replace("İ", "i").lower().replace("’", "'"))
+    """Lower-case words without punctuation. In a script without spaces, each character is a word."""
+    text = _normalised(sentence)
+    if text.isascii():
+        return _WORD.findall(text)
+    return _WORD_OR_CHARACTER.findall(split_unspaced(text))
+
+
+def _normalised(sentence: str) -> str:
+    return lower_case(sentence).replace("’", "'")
 
 
 class Vocabulary:
@@ -25,6 +34,8 @@ class Vocabulary:
         self.words = list(words)
         self._tokens = [*SPECIAL, *words]
         self._numbers = {word: number for number, word in enumerate(self._tokens)}
+        # A model may have learnt such scripts in words of several characters, which only spaces can tell apart.
+        self._spaced = any(len(split_unspaced(word).split()) > 1 for word in words)
 
     @classmethod
     def from_sentences(cls, sentences: Iterable[str], min_count: int = 1) -> "Vocabulary":
@@ -39,7 +50,13 @@ class Vocabulary:
         return word in self._numbers
 
     def encode(self, sentence: str) -> list[int]:
-        return [self._numbers.get(word, UNKNOWN) for word in split_words(sentence)]
+        words = _WORD.findall(_normalised(sentence)) if self._spaced else split_words(sentence)
+        return [self._numbers.get(word, UNKNOWN) for word in words]
+
+    def words_of(self, numbers: Iterable[int]) -> list[str]:
+        """The words with these numbers, without padding, start and end."""
+        return [self._tokens[number] for number in numbers if number > END]
 
     def decode(self, numbers: Iterable[int]) -> str:
-        return " ".join(self._tokens[number] for number in numbers if number > END)
+        words = self.words_of(numbers)
+        return " ".join(words) if self._spaced else join_words(words)

@@ -89,7 +89,7 @@ class Reward:
         sentences, references = self._texts(drawn)
         end = _END if isinstance(metric, Bleu | Rouge) else ""
         if metric.tokenised:
-            sentences = [text + end for text in sentences]
+            sentences = [" ".join(self._examples.vocabulary.words_of(each.words)) + end for each in drawn]
             references = [[" ".join(split_words(text)) + end for text in texts] for texts in references]
         scores = scores_of_rows(metric, pd.DataFrame(dict(metric.statistics(sentences, references))).assign(items=1))
         return scores.get(name, scores.iloc[:, 0]).to_numpy() / (100 if metric.higher_is_better else -100)

@@ -12,8 +12,7 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import read_json, write_json
 from vcap_lib.data.model import Video
 from vcap_lib.data.predictions import Predictions
-from vcap_lib.evaluation.scoring import Result, measure, score, with_metric
-from vcap_lib.evaluation.statistics import beyond_the_standard, find_metric
+from vcap_lib.evaluation.scoring import Result, beyond_the_standard, find_metric, pair, score, with_metric
 from vcap_lib.study.cache import digest
 from vcap_lib.study.stage import Stage
 from vcap_lib.study.stages.captions import PredictionStage
@@ -104,7 +103,7 @@ class MetricStage(Stage):
         return [__name__]
 
     def make(self, folder: Path) -> None:
-        _write_statistics(folder, measure(*self.scores.texts(), self.scores.protocol, self.metric))
+        _write_statistics(folder, pair(*self.scores.texts(), self.scores.protocol).statistics(self.metric))
 
 
 def _write_statistics(folder: Path, statistics: pd.DataFrame) -> None:
