@@ -25,7 +25,12 @@ _NAMES = (
 _PREDICTIONS = ("predictions/*.seed*.json",)
 _SHOWN = ("tables/*.md", "tables/*.tex", "figures/*.png", "figures/*.pdf", "notebooks/[0-9][0-9]_*.html")
 _MODELS = ("models/*.seed*/model.json", "models/*.seed*/weights.safetensors", "models/*.seed*/model-code/**/*.py")
-_OF_OTHER_VIDEOS = ("videos_test_[0-9]*.html", "videos_val_[0-9]*.html", "splits/*_[0-9]*.txt")
+_OF_OTHER_VIDEOS = (
+    "videos_test_[0-9]*.html",
+    "videos_val_[0-9]*.html",
+    "splits/test_[0-9]*.txt",
+    "splits/val_[0-9]*.txt",
+)
 _PATTERNS = (*_PREDICTIONS, *_OF_OTHER_VIDEOS, *_SHOWN, *_MODELS)
 # Each is recorded as soon as it has been executed, since it may be annotated while the next one runs.
 _NOTEBOOKS = ("notebooks/[0-9][0-9]_*.ipynb",)
@@ -65,7 +70,7 @@ def set_outdated_aside(out: Path, scores: pd.DataFrame) -> None:
         if set(before[shared].itertuples(index=False)) <= set(now[shared].itertuples(index=False)):
             return
     folder = OutputFolder(out)
-    names = folder.matching([*_PREDICTIONS, *_SHOWN, *_NOTEBOOKS])
+    names = folder.matching([*_PREDICTIONS, *_OF_OTHER_VIDEOS, *_SHOWN, *_NOTEBOOKS])
     own = set(names).difference(folder.foreign(names))
     for name in own:
         folder.set_aside(name)
