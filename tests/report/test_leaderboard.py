@@ -68,7 +68,8 @@ def test_rows_that_were_scored_otherwise_have_a_table_of_their_own(unlike):
     main, other = leaderboards(study, [*others, row("base", 7), row("a", 9)], "test")
     assert list(main.systems) == ["a", "base"] and "a leads with 9.0 CIDEr-D, 2.00 above base" in main.verdict()
     ((name, table),) = other.tables().items()
-    assert name == "all_systems_2" and [line[0] for line in table.rows] == ["x", "y", "z"]
+    assert name == ("all_systems_paragraph" if "protocol" in unlike else "all_systems_2")
+    assert [line[0] for line in table.rows] == ["x", "y", "z"]
     assert "CIDEr-D gain" not in table.header and f"{other.protocol} protocol" in table.caption
     assert "paper (published)" in cells(main.tables()["all_systems"], "CIDEr-D")
     assert " x " not in main.listing() and " x " in other.listing()
@@ -78,6 +79,21 @@ def test_rows_that_were_scored_otherwise_have_a_table_of_their_own(unlike):
     assert not score_table(mixed, metrics=["CIDEr-D"]).best
     with pytest.raises(InputError, match="neither has a gain"):
         score_table(mixed, metrics=["CIDEr-D"], baselines={"x": ("a", mixed["a"])})
+
+
+def test_dense_rows_have_their_table_and_only_those_that_find_events_compete():
+    def dense(name, soda, **more):
+        made = row(name, 5, protocol="dense", **more)
+        made.result.scores.update({"SODA_c": soda, "F1": 1})
+        made.result.statistics["SODA_c"] = [soda - 1, soda + 1] * 50
+        return made
+
+    rows = [row("plain", 7), dense("base", 9), dense("a", 3, finds_events=True), dense("b", 4, finds_events=True)]
+    main, board = leaderboards(STUDY, rows, "test")
+    assert (list(main.tables()), list(board.tables())) == (["all_systems"], ["dense"])
+    assert "b leads with 4.0 SODA_c, 1.00 above a" in board.verdict()
+    gains = cells(board.tables()["dense"], "SODA_c gain")
+    assert gains == {"base": "", "b": "-5.00*\n[-5.00, -5.00]", "a": "-6.00*\n[-6.00, -6.00]"}
 
 
 def test_seeds_on_other_videos_are_not_averaged():

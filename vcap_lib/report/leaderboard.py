@@ -1,6 +1,6 @@
 """Rows that can be compared with each other, as a ranking, tested gains, tables and a verdict."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -41,22 +41,32 @@ def leaderboards(study: StudyInfo, rows: Sequence[Row], split: str) -> list["Lea
         return group[0].protocol == study.protocol, has_baseline, group[0].result.coverage["reference_videos"]
 
     ordered = sorted(groups.values(), key=precedence, reverse=True)
-    return [Leaderboard(study, group, number) for number, group in enumerate(ordered, 1)]
+    boards = []
+    counts: Counter[str] = Counter()
+    for group in ordered:
+        protocol = group[0].protocol
+        counts[protocol] += 1
+        suffix = "" if protocol == ordered[0][0].protocol else f"_{protocol}"
+        if counts[protocol] > 1:
+            suffix += f"_{counts[protocol]}"
+        boards.append(Leaderboard(study, group, suffix))
+    return boards
 
 
 class Leaderboard:
     """The rows of one split that share their videos, references and protocol. Only such rows are ever compared.
 
-    `systems` holds each name's results by seed, from the highest score down.
+    `systems` holds each name's results by seed, from the highest score down. `suffix` sets the names of its files
+    apart from those of the main one, as "_2" or "_paragraph".
     """
 
-    def __init__(self, study: StudyInfo, rows: Sequence[Row], number: int = 1) -> None:
+    def __init__(self, study: StudyInfo, rows: Sequence[Row], suffix: str = "") -> None:
         self.study = study
         self.rows = list(rows)
         self.split = rows[0].split
         self.protocol = rows[0].protocol
-        self.suffix = f"_{number}" if number > 1 else ""  # of its files' names
-        self._is_main = number == 1 and self.protocol == study.protocol
+        self.suffix = suffix
+        self._is_main = not suffix and self.protocol == study.protocol
         self._videos = rows[0].result.coverage["reference_videos"]
         self._differences: dict[tuple[Fingerprint, Fingerprint], dict[str, Estimate]] = {}
         systems = defaultdict(list)
@@ -180,7 +190,8 @@ class Leaderboard:
             others = [each for each in self.study.published if each not in self.study.descriptions]
             found[name] = self.table([*self.systems, *others], _MAIN_METRICS, title, name)
         if self.protocol == "dense":
-            found[f"dense{self.suffix}"] = self._dense_table()
+            name = f"dense{self.suffix.removeprefix('_dense')}"
+            found[name] = self._dense_table(name)
         return found
 
     def table(self, names: Collection[str], metrics: Sequence[str], title: str = "", label: str = "scores") -> Table:
@@ -196,7 +207,7 @@ class Leaderboard:
         table = with_gains(table, shown, baselines, gains, _CORRECTION)
         return replace(table, label=f"{self.study.name}-{label}-{self.split}")
 
-    def _dense_table(self) -> Table:
+    def _dense_table(self, label: str) -> Table:
         """More events make a higher F1 easier, so their number stands beside it."""
         systems = _ranked(self.systems, SODA)
         metrics = [name for name in _DENSE_METRICS if any(name in each[0].scores for each in systems.values())]
@@ -213,8 +224,7 @@ class Leaderboard:
                 columns[f"{metric} gain"][name] = cell.replace("\n", "*\n") if gain.beyond_chance else cell
                 gains.append(gain)
         notes = ["Events: the mean number in a video.", *gain_notes(gains, _CORRECTION)]
-        label = f"{self.study.name}-dense{self.suffix}-{self.split}"
-        return replace(with_columns(table, columns, notes), label=label)
+        return replace(with_columns(table, columns, notes), label=f"{self.study.name}-{label}-{self.split}")
 
     def _baselines_of(self, names: Collection[str]) -> dict[str, str]:
         return {name: str(self._baselines[name]) for name in names if name in self._baselines}

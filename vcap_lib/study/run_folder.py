@@ -25,11 +25,11 @@ _NAMES = (
 _PREDICTIONS = ("predictions/*.seed*.json",)
 _SHOWN = ("tables/*.md", "tables/*.tex", "figures/*.png", "figures/*.pdf", "notebooks/[0-9][0-9]_*.html")
 _MODELS = ("models/*.seed*/model.json", "models/*.seed*/weights.safetensors", "models/*.seed*/model-code/**/*.py")
-_OF_OTHER_VIDEOS = (
-    "videos_test_[0-9]*.html",
-    "videos_val_[0-9]*.html",
-    "splits/test_[0-9]*.txt",
-    "splits/val_[0-9]*.txt",
+_OF_OTHER_VIDEOS = tuple(
+    name.format(f"{split}_{group}*")
+    for name in ("videos_{}.html", "splits/{}.txt")
+    for split in ("val", "test")
+    for group in ("[0-9]", "sentence", "paragraph", "dense")
 )
 _PATTERNS = (*_PREDICTIONS, *_OF_OTHER_VIDEOS, *_SHOWN, *_MODELS)
 # Each is recorded as soon as it has been executed, since it may be annotated while the next one runs.
