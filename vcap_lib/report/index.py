@@ -87,14 +87,14 @@ def _write_videos(page: Path, board: Leaderboard, first: str) -> str:
     return what
 
 
-def _scores_and_gains(table: Table) -> list[Table]:
+def _scores_and_gains(table: Table, about: str) -> list[Table]:
     """The table in parts that fit a page: the scores, and the gains if it has any."""
     at = table.first_gain()
     if at == len(table.header):
         return [table]
     scores = replace(table, header=table.header[:at], rows=[row[:at] for row in table.rows], notes="")
     gains = [[row[0], *row[at:]] for row in table.rows if row[at]]
-    return [scores, Table("", [table.header[0], *table.header[at:]], gains, notes=table.notes)]
+    return [scores, Table(f"Gains on {about}.", [table.header[0], *table.header[at:]], gains, notes=table.notes)]
 
 
 def _warnings(rows: Sequence[Row]) -> Iterator[str]:

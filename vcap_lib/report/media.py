@@ -28,13 +28,15 @@ class Screen(TypedDict, total=False):
 
 def find_files(ids: Iterable[str], folder: Path) -> dict[str, Path]:
     """Each id's file or folder of frames. As in scoring, `7010` finds `video7010.mp4`."""
-    ids, folder = list(ids), folder.expanduser()
+    ids = list(ids)
+    folder = folder.expanduser()
 
     def listed(suffixes: set[str]) -> list[Path]:
         return [file for file in files_under(folder, suffixes) if file.parent.name != MEDIA_FOLDER]
 
     files = listed(VIDEO_SUFFIXES) or list({file.parent for file in listed(IMAGE_SUFFIXES)} - {folder})
-    finder, names = FileFinder(folder, files), matching_ids(ids, (file.name for file in files))
+    finder = FileFinder(folder, files)
+    names = matching_ids(ids, (file.name for file in files))
     found = {name: file for name in ids if (file := finder.find(name) or finder.find(names.get(name, name)))}
     if not found:
         raise InputError(f"{folder}: holds no video or folder of frames for any id, such as {some(ids, 3)}")
@@ -94,7 +96,8 @@ def _stills(video: Video, file: Path, beside: Path, folder_fps: float | None) ->
     """One for each event, or a few of a clip."""
     pictures = length_of(file) if file.is_dir() else None
     count = 1 if len(video.events) > 1 else int(min(pictures or _STILLS_OF_A_CLIP, _STILLS_OF_A_CLIP))
-    rate, spans = folder_fps or frame_rate(file, video), [(event.start, event.end) for event in video.events]
+    rate = folder_fps or frame_rate(file, video)
+    spans = [(event.start, event.end) for event in video.events]
     name = _place(file, beside, rate, spans, video.duration)
     stills = [name.with_suffix(f".{number}.jpg") for number in range(count * len(video.events))]
     if not all(still.exists() for still in stills):

@@ -21,7 +21,8 @@ LONGEST_SIDE = 854
 _CONTAINERS = {"mov", "matroska"}  # FFmpeg's first names for MP4 and WebM
 _PICTURES = {"h264", "vp8", "vp9", "av1"}
 _SOUNDS = {"aac", "mp3", "opus", "vorbis", "flac"}
-_TICKS, _SAMPLES = 1000, 48_000  # a second, of a copy's picture and of its sound
+_TICKS = 1000  # a second, of a copy's picture
+_SAMPLES = 48_000  # a second, of its sound
 _BT601 = 6  # the matrix that FFmpeg converts RGB with; a browser that is not told guesses
 
 
@@ -58,7 +59,8 @@ def write_playable(file: Path, target: BinaryIO, folder_rate: float = 1.0) -> No
     try:
         with av.open(target, "w", format="mp4") as copy:
             track = copy.add_stream("h264", width=width, height=height, options={"preset": "superfast", "bf": "0"})
-            track.codec_context.time_base, track.codec_context.colorspace = Fraction(1, _TICKS), _BT601
+            track.codec_context.time_base = Fraction(1, _TICKS)
+            track.codec_context.colorspace = _BT601
             parts = [_picture_packets(chain([first], frames), track, file.name)]
             if not file.is_dir() and (sound := next(sounds := _sounds(file), None)):
                 parts.append(_sound_packets(chain([sound], sounds), copy.add_stream("aac", rate=_SAMPLES)))
@@ -69,7 +71,9 @@ def write_playable(file: Path, target: BinaryIO, folder_rate: float = 1.0) -> No
 
 
 def _picture_packets(frames: Frames, track: av.VideoStream, label: str) -> Iterator[av.Packet]:
-    durations, tick, colours = dict[int, int](), -1, VideoReformatter()
+    durations: dict[int, int] = {}
+    tick = -1
+    colours = VideoReformatter()
 
     def encoded(frame: av.VideoFrame | None) -> Iterator[av.Packet]:
         for packet in track.encode(frame):
@@ -80,7 +84,8 @@ def _picture_packets(frames: Frames, track: av.VideoStream, label: str) -> Itera
         image = picture(shown).resize((track.width, track.height), Image.Resampling.BILINEAR, reducing_gap=1)
         frame = colours.reformat(av.VideoFrame.from_image(image), format="yuv420p")
         tick = max(tick + 1, round(time * _TICKS)) if tick >= 0 else 0
-        frame.pts, frame.time_base = tick, Fraction(1, _TICKS)
+        frame.pts = tick
+        frame.time_base = Fraction(1, _TICKS)
         durations[tick] = max(1, round(shown.end * _TICKS) - tick)
         yield from encoded(frame)
     yield from encoded(None)
@@ -93,11 +98,13 @@ def _sounds(file: Path) -> Iterator[av.AudioFrame]:
         if not track or not track.codec_context:
             return
         lag = float((track.start_time or 0) * track.time_base) - (container.start_time or 0) / av.time_base
-        sample, resampler = round(max(0, lag) * _SAMPLES), av.AudioResampler("fltp", "stereo", _SAMPLES)
+        sample = round(max(0, lag) * _SAMPLES)
+        resampler = av.AudioResampler("fltp", "stereo", _SAMPLES)
         for packet in container.demux(track):
             with suppress(av.FFmpegError, ValueError):
                 for frame in chain.from_iterable(map(resampler.resample, packet.decode())):
-                    frame.pts, frame.time_base = sample, Fraction(1, _SAMPLES)
+                    frame.pts = sample
+                    frame.time_base = Fraction(1, _SAMPLES)
                     sample += frame.samples
                     yield frame
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 
 def filled(template: Path, **values: object) -> str:
+    """The Jinja template in this file, rendered with `values`."""
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     environment = Environment(autoescape=True, undefined=StrictUndefined, loader=FileSystemLoader(template.parent))
