@@ -1,4 +1,4 @@
-"""Image-text-to-text models of two families, with random weights and a few words."""
+"""Image-text-to-text models of three families, with random weights and a few words."""
 
 import torch
 import transformers
@@ -28,6 +28,8 @@ def write_vlm(folder, family="smolvlm"):
         pictures = transformers.SmolVLMImageProcessor(size=side, max_image_size=side)
         videos = transformers.SmolVLMVideoProcessor()
         processor = transformers.SmolVLMProcessor(pictures, tokenizer, videos, 4, TEMPLATE)
+    elif family == "qwen3_5":
+        config, processor = qwen(text, tokenizer)
     else:
         config = transformers.LlavaConfig(**shared, vision_feature_layer=-1)
         pictures = transformers.CLIPImageProcessor(size={"shortest_edge": 16}, crop_size=16)
@@ -38,6 +40,23 @@ def write_vlm(folder, family="smolvlm"):
     network.save_pretrained(folder)
     processor.save_pretrained(folder)
     return folder
+
+
+def qwen(text, tokenizer):
+    """A layer of linear attention, whose cache is written in place, and one of full attention."""
+    text = text | {"model_type": "qwen3_5_text", "num_hidden_layers": 2, "num_key_value_heads": 2, "head_dim": 16}
+    text |= {"layer_types": ["linear_attention", "full_attention"]}
+    text |= {"linear_key_head_dim": 8, "linear_value_head_dim": 8, "linear_num_key_heads": 2}
+    text |= {"linear_num_value_heads": 2}
+    text["rope_parameters"] = {"rope_theta": 100.0, "partial_rotary_factor": 0.5, "mrope_section": [2, 1, 1]}
+    vision = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 32}
+    vision |= {"patch_size": 4, "num_position_embeddings": 16, "initializer_range": 0.2}
+    tokens = {"image_token_id": 3, "vision_start_token_id": 4, "video_token_id": 5}
+    config = transformers.Qwen3_5Config(text_config=text, vision_config=vision, **tokens)
+    tokenizer._set_model_specific_special_tokens({"image_token": "<image>", "video_token": "<global-img>"})
+    pictures = transformers.Qwen2VLImageProcessor(patch_size=4, size={"shortest_edge": 256, "longest_edge": 256})
+    template = TEMPLATE.replace("<image>", "<fake_token_around_image> <image>")
+    return config, transformers.Qwen3VLProcessor(pictures, tokenizer, transformers.Qwen3VLVideoProcessor(), template)
 
 
 def write_scenes(folder, scenes):

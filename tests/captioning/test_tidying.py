@@ -9,7 +9,7 @@ from vcap_lib.captioning import Model, render
 from vcap_lib.captioning.blanks import is_blank
 from vcap_lib.captioning.formats import FORMATS
 from vcap_lib.features.frames import FrameReader
-from vcap_lib.text.sentences import polished, whole_sentences
+from vcap_lib.text.sentences import has_whole_sentence, polished, whole_sentences, without_reasoning
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +26,8 @@ def model(tmp_path_factory):
         ("a man turns it on", "A man turns it on."),
         ('a sign says "Stop!"', 'A sign says "Stop!"'),
         ("2 men talk", "2 men talk."),
+        ("一只狗在跑", "一只狗在跑。"),
+        ("कुत्ता दौड़ता है।", "कुत्ता दौड़ता है।"),
     ],
 )
 def test_a_sentence_gets_a_capital_and_a_stop_and_loses_a_loose_end(text, expected):
@@ -39,10 +41,53 @@ def test_a_sentence_gets_a_capital_and_a_stop_and_loses_a_loose_end(text, expect
         ("A dog runs. It jumps. It is", False, False, "A dog runs. It jumps."),
         ("A dog runs.\nIt jumps", True, False, "A dog runs. It jumps"),
         ("A dog runs, with a large red", False, True, "A dog runs"),
+        ("一只狗在跑、然后", False, True, "一只狗在跑"),
+        ("1. A dog runs.\n2. It sits.\n3.", False, False, "A dog runs. It sits."),
+        ("1. A dog runs. 2. It sits.", True, False, "A dog runs. It sits."),
+        ("3.\n", True, True, "3."),
+        ("A man counts to 3. He sits.", True, False, "A man counts to 3. He sits."),
     ],
 )
 def test_what_was_cut_off_is_dropped(text, finished, only_first, expected):
     assert whole_sentences(text, finished, only_first) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("1. A dog runs.\n2. It sits.", "A dog runs."),
+        ("1) A dog runs\n2) It sits", "A dog runs."),
+        ("\n**1.** A dog runs. It sits.", "A dog runs."),
+        ("- A dog runs\n- It sits", "A dog runs."),
+        ("I see: 1. A dog runs. 2. It sits.", "I see: A dog runs."),
+        ("1.5 litres are poured. It is full.", "1.5 litres are poured."),
+        ("1、狗在跑。2、它坐下。", "狗在跑。"),
+        ("狗在跑!它坐下", "狗在跑!"),
+        ("「止まれ\uff01」と言う。犬が止まる。", "「止まれ\uff01」と言う。"),
+        ("他说“停。”狗停下。", "他说“停。”"),
+        ("कुत्ता दौड़ता है। वह बैठता है।", "कुत्ता दौड़ता है।"),
+        ("کتا دوڑتا ہے\u06d4 وہ بیٹھتا ہے", "کتا دوڑتا ہے\u06d4"),
+        ("ውሻ ይሮጣል። ይቀመጣል።", "ውሻ ይሮጣል።"),
+        ("ძაღლი დარბის. ის ზის.", "ძაღლი დარბის."),
+    ],
+)
+def test_writing_stops_after_the_first_sentence_of_any_script_or_list(text, first):
+    written = next(text[:length] for length in range(len(text) + 1) if has_whole_sentence(text[:length]))
+    assert whole_sentences(written, False, True) == whole_sentences(text, True, True) == first
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("I think a dog runs.", "I think a dog runs."),
+        ("<think>A cat. No.</think>A dog.", "A dog."),
+        ("A cat. No.</think><answer>A dog.</answer>", "A dog."),
+        ("[THINK]A cat.[/THINK]A dog.", "A dog."),
+        ("<thinking>A cat. No.", None),
+    ],
+)
+def test_the_answer_is_what_follows_the_reasoning(text, answer):
+    assert without_reasoning(text) == answer
 
 
 def test_noise_is_blank_and_a_small_title_is_not():
@@ -77,6 +122,6 @@ def test_an_event_that_is_mostly_blank_is_described_by_what_it_shows(model, tmp_
     assert of_late == of_blue != of_red
 
 
-def test_a_reel_goes_back_when_asked_and_stays_on_the_last_frame(tmp_path):
-    reel = FrameReader(write_scenes(tmp_path / "a", "rb_"), 1)
-    assert [reel.at(time).getpixel((20, 20)) for time in (1, 0.9, 7)] == [(0, 0, 255), (255, 0, 0), (0, 0, 0)]
+def test_a_frame_reader_goes_back_when_asked_and_stays_on_the_last_frame(tmp_path):
+    reader = FrameReader(write_scenes(tmp_path / "a", "rb_"), 1)
+    assert [reader.at(time).getpixel((20, 20)) for time in (1, 0.9, 7)] == [(0, 0, 255), (255, 0, 0), (0, 0, 0)]

@@ -1,11 +1,13 @@
 """A pretrained model by itself: its answers and their probabilities, against what Transformers gives unaided."""
 
+import json
 import math
 
 import pytest
 import torch
 from PIL import Image
-from tiny_vlm import write_scenes, write_vlm
+from safetensors.torch import load_file, save_file
+from tiny_vlm import TEMPLATE, write_scenes, write_vlm
 
 from vcap_lib import InputError
 from vcap_lib.base.hub import SMOL_256M
@@ -17,14 +19,15 @@ from vcap_lib.models.vlm import Question, Vlm, VlmSettings
 QUESTION = Question([Image.new("RGB", (20, 16), colour) for colour in ("red", "blue")], "a wall")
 
 
-@pytest.fixture(scope="module", params=["smolvlm", "llava"])
+@pytest.fixture(scope="module", params=["smolvlm", "llava", "qwen3_5"])
 def settings(request, tmp_path_factory):
     folder = write_vlm(tmp_path_factory.mktemp("vlm"), request.param)
     return VlmSettings(model=str(folder), max_tokens=6, one_sentence=False)
 
 
 def plain_inputs(vlm, answer="", count=2):
-    text = f"user : {'<image> ' * count}a wall <end> assistant : {answer}"
+    image = "<fake_token_around_image> <image> " if vlm.network.config.model_type == "qwen3_5" else "<image> "
+    text = f"user : {image * count}a wall <end> assistant : {answer}"
     return vlm.processor(text=[text], images=[QUESTION.pictures[:count]], return_tensors="pt")
 
 
@@ -58,6 +61,117 @@ def test_an_answers_probability_counts_its_own_tokens_and_its_end(settings):
         labels[:, :-length] = -100
         assert total.item() == pytest.approx(-length * vlm.network(**inputs, labels=labels).loss.item(), abs=1e-3)
     assert count == 8
+
+
+def test_lora_trains_on_the_probabilities_that_it_scores_with(settings):
+    vlm = Vlm(VlmSettings(**settings.model_dump() | {"lora": {}}))
+    answers = ["a red wall is shown", "blue"]
+    optimizer = torch.optim.Adam(vlm.adapter.parameters(), 0.003)
+    seen = []
+    for _ in range(3):
+        with torch.no_grad():
+            scored = vlm.log_probabilities(QUESTION, answers)[0]
+        totals = vlm.log_probabilities(QUESTION, answers)[0]
+        torch.testing.assert_close(totals, scored, atol=1e-3, rtol=0)
+        optimizer.zero_grad()
+        (-totals.sum()).backward()
+        optimizer.step()
+        seen.append(totals.sum().item())
+    assert seen[0] < seen[1] < seen[2]
+    assert all(weight.grad.any() for weight in vlm.adapter.values())
+
+
+def edit_json(file, **changes):
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+@pytest.mark.parametrize("file", ["generation_config.json", "config.json"])
+def test_stored_generation_settings_do_not_change_the_search(tmp_path, file):
+    def written():
+        vlm = Vlm(VlmSettings(model=str(tmp_path), max_tokens=8, one_sentence=False))
+        torch.manual_seed(0)
+        return vlm.write(QUESTION), vlm.write(QUESTION, 3, beams=True), vlm.write(QUESTION, 5, 1.0)
+
+    write_vlm(tmp_path)
+    if file == "config.json":
+        (tmp_path / "generation_config.json").unlink()
+    plain = written()
+    stored = {"repetition_penalty": 5.0, "no_repeat_ngram_size": 1, "length_penalty": -3.0, "min_p": 0.9}
+    stored |= {"do_sample": True, "top_p": 0.1, "bad_words_ids": [[7]], "forced_eos_token_id": 8}
+    edit_json(tmp_path / file, suppress_tokens=[6, 9] if file == "config.json" else [0, 1, 3, 4, 5, 6, 9], **stored)
+    assert written() == plain
+
+
+def scripted(folder, script, template=TEMPLATE, special=False, **settings):
+    """A model that writes the words of `script` whatever it is asked."""
+    write_vlm(folder, "llava")
+    (folder / "chat_template.jinja").write_text(template)
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    for word, tag in (("user", "<think>"), ("assistant", "</think>")):
+        token = tokenizer["model"]["vocab"][tag] = tokenizer["model"]["vocab"].pop(word)
+        tokenizer["added_tokens"].append(
+            tokenizer["added_tokens"][0] | {"id": token, "content": tag, "special": special}
+        )
+    edit_json(folder / "tokenizer.json", **tokenizer)
+    vlm = Vlm(VlmSettings(model=str(folder), **settings))
+    tokens = iter([0, *vlm.processor.tokenizer.convert_tokens_to_ids(script.split())])  # the first pass writes nothing
+
+    def say_next(layer, inputs, logits):
+        return torch.zeros_like(logits).index_fill(-1, torch.tensor(next(tokens)), 9)
+
+    vlm.network.lm_head.register_forward_hook(say_next)
+    return vlm
+
+
+OPENS_REASONING = TEMPLATE + "{% if add_generation_prompt %} <think>{% endif %}"
+
+
+@pytest.mark.parametrize("special", [False, True])
+@pytest.mark.parametrize(("template", "opening"), [(TEMPLATE, "<think>"), (OPENS_REASONING, "")], ids=["own", "given"])
+def test_reasoning_is_dropped_and_costs_the_answer_no_tokens(tmp_path, template, opening, special):
+    script = f"{opening} blue . : blue is blue . </think> a red wall is shown"
+    assert scripted(tmp_path, script, template, special, max_tokens=3).write(QUESTION) == ["a red wall"]
+
+
+def test_reasoning_without_an_answer_is_refused(tmp_path):
+    with pytest.raises(InputError, match="without coming to an answer"):
+        scripted(tmp_path, "<think> a wall . <end>").write(QUESTION)
+
+
+def test_a_template_that_can_is_told_not_to_reason(tmp_path):
+    template = TEMPLATE + "{% if enable_thinking is not false %} <think>{% endif %}"
+    vlm = scripted(tmp_path, "a wall <end>", template)
+    prompts = []
+    vlm.network.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: prompts.append(inputs[0]))
+    assert vlm.write(QUESTION) == ["a wall"]
+    assert "<think>" not in vlm.processor.decode(torch.cat(prompts, 1)[0])
+
+
+@pytest.mark.parametrize(("kept", "cause"), [(None, "are missing"), (slice(3), "do not fit")])
+def test_weights_that_would_be_filled_in_at_random_are_refused_by_name(tmp_path, kept, cause):
+    file = write_vlm(tmp_path) / "model.safetensors"
+    weights = load_file(file)
+    head = weights.pop("lm_head.weight")
+    if kept:
+        weights["lm_head.weight"] = head[kept]
+    save_file(weights, file)
+    with pytest.raises(InputError, match=f"{cause}.*lm_head.weight"):
+        Vlm(VlmSettings(model=str(tmp_path)))
+
+
+@pytest.mark.parametrize(
+    ("file", "classes"),
+    [
+        ("processor_config.json", {"AutoProcessor": "own.Own"}),
+        ("tokenizer_config.json", {"AutoTokenizer": ["own.Own", "own.Own"]}),
+        ("config.json", {"AutoConfig": "own.Own", "AutoModelForImageTextToText": "own.Own"}),
+    ],
+)
+def test_a_model_s_own_code_does_not_run_even_if_its_settings_ask(tmp_path, file, classes):
+    edit_json(write_vlm(tmp_path) / file, auto_map=classes)
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    Vlm(VlmSettings(model=str(tmp_path), processor={"trust_remote_code": True}))
+    assert not (tmp_path / "ran").exists()
 
 
 def test_the_tower_sees_the_same_pictures_once_and_again_if_its_output_is_damaged(settings, tmp_path):

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 import torch
 
+from vcap_lib.data import Event, Video
 from vcap_lib.features import playback
 from vcap_lib.features.extraction import Clip, ExtractionJob, chosen_frames, embed_frames, extract_together
-from vcap_lib.features.frames import NotSeekable, picture, seekable_frames, timed_frames
+from vcap_lib.features.frames import NotSeekable, picture, pictures_of_event, seekable_frames, timed_frames
 from vcap_lib.features.streams import StreamSettings
 
 SCENERY = np.random.default_rng(0).integers(256, size=(16, 80, 3), dtype=np.uint8).repeat(4, 0).repeat(4, 1)
@@ -53,6 +54,32 @@ def test_seeking_gives_the_times_and_pictures_of_playing(tmp_path, name):
         for count in (1, 3, 3, 20, len(played)):
             for number in sorted(chance.sample(range(len(played)), count)):
                 assert picture(listed[number][1]) == picture(played[number][1])
+
+
+def copied(path, target):
+    """The same packets in another container, with the timestamps that they had."""
+    with av.open(str(path)) as source, av.open(str(target), "w") as copy:
+        track = copy.add_stream_from_template(source.streams.video[0])
+        for packet in source.demux():
+            if packet.size:
+                packet.stream = track
+                copy.mux(packet)
+    return target
+
+
+@pytest.mark.parametrize("name", ["a.avi", "from avi.mp4", "from avi.mkv"])
+def test_b_frames_keep_their_times_where_the_stamps_only_count_packets(tmp_path, name):
+    path = tmp_path / "a.avi"
+    with av.open(str(path), "w") as container:
+        track = container.add_stream("h264", 25, {"x264-params": "b-adapt=0:bframes=5"}, width=64, height=64)
+        for number in range(40):
+            container.mux(track.encode(av.VideoFrame.from_ndarray(np.full((64, 64, 3), 6 * number, np.uint8))))
+        container.mux(track.encode())
+    if name != path.name:
+        path = copied(path, tmp_path / name)
+    assert [time for time, _ in timed_frames(path)] == pytest.approx(np.arange(40) / 25)
+    pictures = pictures_of_event(path, Video("a", (Event((), 0, 1.6),), 1.6), 0, 8, 1)
+    assert [round(np.mean(each) / 6) for each in pictures] == list(range(2, 40, 5))
 
 
 def test_a_format_whose_packets_say_too_little_is_not_sought_in(tmp_path):

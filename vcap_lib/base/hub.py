@@ -26,6 +26,7 @@ BUILT_IN = {
 
 _TIMEOUT = 5  # seconds
 _WEIGHTS = "model*.safetensors"
+_OTHER_FILES = ("*.json", "*.jinja", "*.txt", "*.model")
 
 type ModelSource = Path | str | None
 """A local model's folder, or a hub model's commit. None if the name stands for neither."""
@@ -91,11 +92,12 @@ def load_pretrained(kind: Any, name: str, source: ModelSource, /, **options: Any
 
     transformers.logging.set_verbosity_error()
     options["trust_remote_code"] = False
-    if isinstance(source, Path):
+    if not isinstance(source, str):
         return kind.from_pretrained(source, **options)
     if Path(name).exists():  # given a built-in name, Transformers would take the folder that is spelt the same
-        wanted = ["*.json", "*.jinja", "*.txt", "*.model", _WEIGHTS]
-        return kind.from_pretrained(hub.snapshot_download(name, revision=source, allow_patterns=wanted), **options)
+        with suppress(Exception):  # without a connection, the cache may have all that is needed
+            hub.snapshot_download(name, revision=source, allow_patterns=[_WEIGHTS, *_OTHER_FILES])
+        return kind.from_pretrained(_cache_folder(name) / "snapshots" / source, **options)
     options["revision"] = source
     return kind.from_pretrained(name, **options)
 

@@ -40,7 +40,8 @@ def infer_in_int8(layers: Iterable[nn.Module]) -> int:
     """Exchange the `forward` of those that are linear, and return how many are."""
     linear = []
     for layer in layers:
-        linear += [layer] if type(layer) is nn.Linear else []
+        if type(layer) is nn.Linear:
+            linear.append(layer)
         # Transformers' approximate GELU would now take a tenth of the time. The exact one takes a quarter as long.
         if type(layer).__name__ == "GELUTanh":
             layer.forward = nn.functional.gelu

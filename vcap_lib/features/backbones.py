@@ -1,6 +1,7 @@
 """Pretrained networks that turn pictures into vectors: timm's, SigLIP, X-CLIP and DETR."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args
@@ -12,7 +13,15 @@ from torch import Tensor, nn
 
 from vcap_lib.base.device import best_device, mixed_precision
 from vcap_lib.base.errors import InputError, unknown
-from vcap_lib.base.hub import ModelSource, hub_commit, load_network, load_pretrained, loading, model_source
+from vcap_lib.base.hub import (
+    ModelSource,
+    hub_commit,
+    load_network,
+    load_pretrained,
+    loading,
+    model_folder,
+    model_source,
+)
 from vcap_lib.base.int8 import infer_in_int8
 from vcap_lib.base.kernels import infer_through_onednn
 from vcap_lib.base.progress import progress
@@ -36,15 +45,17 @@ class Backbone:
         self.network: Any = network.eval().to(self.device)
         infer_through_onednn(self.network)
         self.side = side
-        self._mean, self._deviation = (255 * torch.tensor(each, device=self.device) for each in (mean, deviation))
+        self._mean = 255 * torch.tensor(mean, device=self.device)
+        self._deviation = 255 * torch.tensor(deviation, device=self.device)
         if self.device.type == "cuda":
             self.batch_size *= 8
 
-    def lower(self, precision: Precision) -> None:
+    def set_precision(self, precision: Precision) -> None:
         """Embed pictures in this precision from now on."""
         self.precision = precision
         if precision == "int8":
-            self.device, self.batch_size = torch.device("cpu"), type(self).batch_size
+            self.device = torch.device("cpu")
+            self.batch_size = type(self).batch_size
             self._mean, self._deviation = self._mean.cpu(), self._deviation.cpu()
             if not infer_in_int8(getattr(self.network.cpu(), "vision_model", self.network).modules()):
                 raise InputError("the precision int8 is for linear layers, and this backbone has only convolutions")
@@ -124,33 +135,21 @@ def backbone_source(name: str) -> ModelSource:
         return _FIXED
     if not name.startswith(_TIMM):
         return model_source(name)
-    return _timm_source(name.removeprefix(_TIMM))
+    if name.startswith(f"{_TIMM}local-dir:"):
+        return model_folder(name.partition(":")[2])
+    repository, _, revision = _timm_repository(name.removeprefix(_TIMM)).partition("@")
+    return hub_commit(repository, revision) if repository else _FIXED
 
 
-def _timm_source(name: str) -> ModelSource:
-    import timm
-
-    if name.startswith("local-dir:"):
-        folder = Path(name.removeprefix("local-dir:"))
-        return folder.resolve() if folder.is_dir() else None
-    try:
-        repository = _timm_repository(name)
-    except RuntimeError:  # an unknown tag
-        return None
-    if repository:
-        repository, _, revision = repository.partition("@")
-        return hub_commit(repository, revision)
-    return _FIXED if timm.is_model(name) else None
-
-
-def _timm_repository(name: str) -> str | None:
-    """Where on the hub a timm network's weights are, as `OWNER/NAME` or `OWNER/NAME@REVISION`."""
+def _timm_repository(name: str) -> str:
+    """Where on the hub a timm network's weights are, as `OWNER/NAME[@REVISION]`. Empty if timm knows of none there."""
     import timm
 
     if name.startswith(("hf-hub:", "hf_hub:")):
         return name.partition(":")[2]
-    config = timm.get_pretrained_cfg(name)
-    return config.hf_hub_id if config else None
+    with suppress(RuntimeError):  # an unknown tag, which loading reports
+        return getattr(timm.get_pretrained_cfg(name), "hf_hub_id", None) or ""
+    return ""
 
 
 def load_backbone(name: str, side: int | None = None, precision: Precision = "auto") -> Backbone:
@@ -174,7 +173,7 @@ def _load(name: str, side: int | None, precision: Precision, source: ModelSource
     load = _load_timm if name.startswith((_TIMM, _UNTRAINED)) else _load_transformer
     with loading(f"the backbone '{name}'", source):
         backbone = load(name, side, source)
-    backbone.lower(precision)
+    backbone.set_precision(precision)
     return backbone
 
 
@@ -185,7 +184,7 @@ def _load_timm(name: str, side: int | None, source: ModelSource) -> Backbone:
     name = name.partition("/")[2]
     overlay = {}
     if isinstance(source, str) and source != _FIXED:
-        pinned = f"{str(_timm_repository(name)).partition('@')[0]}@{source}"
+        pinned = f"{_timm_repository(name).partition('@')[0]}@{source}"
         overlay["hf_hub_id"] = pinned
         if ":" in name:
             name = f"hf-hub:{pinned}"

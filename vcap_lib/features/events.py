@@ -28,21 +28,24 @@ def write_event_features(
         assert rows, "videos without features are skipped before this"
         return event_steps(rows, video, settings, steps)
 
-    lengths, width = [], 0
-    total, squares, count = np.zeros(1), np.zeros(1), 0
+    lengths = []
+    width = count = 0
+    total, squares = np.zeros(1), np.zeros(1)
     for video in progress(videos, "measuring events"):
         for pooled, _ in steps_of(video):
             width = pooled.shape[1]
             lengths.append(len(pooled))
             if video.split == "train":
                 values = pooled.astype(float)
-                total, squares, count = total + values.sum(0), squares + (values**2).sum(0), count + len(values)
+                total = total + values.sum(0)
+                squares = squares + (values**2).sum(0)
+                count += len(values)
+    if not moments:
+        mean = total / count
+        moments = mean, np.sqrt(np.maximum(squares / count - mean**2, 0).mean()) or 1.0
     with create_hdf5(path) as file:
         file["lengths"] = lengths
-        file["mean"], file["scale"] = moments or (
-            total / count,
-            np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0).mean()) or 1.0,
-        )
+        file["mean"], file["scale"] = moments
         all_steps = file.create_dataset("steps", (len(lengths), max(lengths), width), np.float32)
         middles = file.create_dataset("middles", (len(lengths), width), np.float32)
         row = 0
@@ -110,7 +113,9 @@ class Timeline:
     """`video` is the id, and `duration` is in seconds. The features are read only if they are asked for."""
 
     def __init__(self, video: str, duration: float, rows: Callable[[], Rows]) -> None:
-        self.video, self.duration, self._rows = video, duration, rows
+        self.video = video
+        self.duration = duration
+        self._rows = rows
 
     def __repr__(self) -> str:
         return f"Timeline({self.video!r}, {self.duration})"
@@ -126,7 +131,8 @@ class Timeline:
         times, vectors = self.features()
         points = count * math.ceil(len(times) / count)
         places = np.interp((np.arange(points) + 0.5) / points * self.duration, times, np.arange(len(times)))
-        before, beyond = places.astype(int), (places % 1)[:, None].astype(np.float32)
+        before = places.astype(int)
+        beyond = (places % 1)[:, None].astype(np.float32)
         mixed = (1 - beyond) * vectors[before] + beyond * vectors[np.ceil(places).astype(int)]
         return mixed.reshape(count, points // count, -1).mean(1)
 

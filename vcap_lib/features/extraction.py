@@ -42,7 +42,7 @@ class Clip:
 
 @dataclass(frozen=True)
 class ExtractionJob:
-    """What one stream wants extracted."""
+    """The videos to extract for one stream, with its backbone and settings."""
 
     clips: Sequence[Clip]
     backbone: Backbone
@@ -55,17 +55,17 @@ type Extracted = tuple[dict[str, Rows], dict[str, str]]
 
 @dataclass(frozen=True)
 class _Window:
-    order: int
+    job: int
     video: str
     time: float
     pictures: np.ndarray
 
 
 @dataclass(frozen=True)
-class _Trouble:
-    """With a fault, the video's windows so far are void. So they are when it is read `again`."""
+class _Problem:
+    """A video's `lost` packets or its `fault`. A fault voids its windows so far, as does reading it `again`."""
 
-    order: int
+    job: int
     video: str
     lost: int = 0
     fault: str = ""
@@ -73,13 +73,13 @@ class _Trouble:
 
 
 def chosen_frames(clip: Clip, settings: StreamSettings, on_damage: Callable[[int], None] = lambda lost: None) -> Frames:
-    """By decoding the whole video, and twice where the choice depends on its length."""
+    """The frames that the stream embeds. The whole video is decoded, and twice if the choice needs its length."""
     frames = partial(timed_frames, clip.path, settings.folder_fps)
     return choose(frames(on_damage), frames(), clip, settings)
 
 
 def choose(frames: Frames, again: Frames, clip: Clip, settings: StreamSettings) -> Frames:
-    """`again` holds the same as `frames`."""
+    """Those of `frames` that the stream embeds. `again` holds the same frames, for a second pass."""
     if settings.rows == "events":
         return frames
     if settings.pooling == "start-middle-end":
@@ -113,21 +113,22 @@ def embed_frames(frames: Iterable[tuple[float, Frame]], backbone: Backbone) -> R
 
 
 class _Windows(IterableDataset):
-    def __init__(self, orders: Sequence[ExtractionJob]) -> None:
-        self.orders = orders
+    def __init__(self, jobs: Sequence[ExtractionJob]) -> None:
+        self.jobs = jobs
         self.videos: dict[Path, list[tuple[int, Clip]]] = defaultdict(list)
-        for number, order in enumerate(orders):
-            for clip in order.clips:
+        for number, job in enumerate(jobs):
+            for clip in job.clips:
                 self.videos[clip.path].append((number, clip))
 
-    def __iter__(self) -> Iterator[_Window | _Trouble]:
-        worker, paths = get_worker_info(), list(self.videos)
+    def __iter__(self) -> Iterator[_Window | _Problem]:
+        worker = get_worker_info()
+        paths = list(self.videos)
         for path in paths[worker.id :: worker.num_workers] if worker else paths:
             try:
                 yield from self._in_one_pass(path)
             except (NotSeekable, InputError):
                 for number, clip in self.videos[path]:
-                    yield _Trouble(number, clip.id, again=True)
+                    yield _Problem(number, clip.id, again=True)
                     yield from self._alone(number, clip)
 
     def _in_one_pass(self, path: Path) -> Iterator[_Window]:
@@ -135,24 +136,27 @@ class _Windows(IterableDataset):
             wanted = [
                 (time, frame, number, clip.id)
                 for number, clip in self.videos[path]
-                for time, frame in choose(iter(frames), iter(frames), clip, self.orders[number].settings)
+                for time, frame in choose(iter(frames), iter(frames), clip, self.jobs[number].settings)
             ]
-            left, resized = Counter(each[2:] for each in wanted), defaultdict(list)
+            left = Counter((number, name) for _, _, number, name in wanted)
+            resized = defaultdict(list)
             for time, frame, number, name in sorted(wanted, key=lambda each: each[1].end):
-                backbone, whose = self.orders[number].backbone, (number, name)
+                backbone = self.jobs[number].backbone
+                whose = number, name
                 resized[whose].append((time, backbone.resize(frame.picture(False))))
                 left[whose] -= 1
                 if len(resized[whose]) == backbone.window or not left[whose]:
                     yield _Window(number, name, *_window(resized.pop(whose), backbone.window))
 
-    def _alone(self, number: int, clip: Clip) -> Iterator[_Window | _Trouble]:
-        order, lost = self.orders[number], list[int]()
+    def _alone(self, number: int, clip: Clip) -> Iterator[_Window | _Problem]:
+        job = self.jobs[number]
+        lost: list[int] = []
         try:
-            for window in _windows(chosen_frames(clip, order.settings, lost.append), order.backbone):
+            for window in _windows(chosen_frames(clip, job.settings, lost.append), job.backbone):
                 yield _Window(number, clip.id, *window)
-            yield from (_Trouble(number, clip.id, count) for count in lost)
+            yield from (_Problem(number, clip.id, count) for count in lost)
         except InputError as error:
-            yield _Trouble(number, clip.id, fault=str(error))
+            yield _Problem(number, clip.id, fault=str(error))
 
 
 class _Embedder:
@@ -162,15 +166,15 @@ class _Embedder:
         self._backbone = backbone
         self._waiting: list[_Window] = []
         self._found: dict[str, list[tuple[float, np.ndarray]]] = defaultdict(list)
-        self._troubles: dict[str, _Trouble] = {}
+        self._problems: dict[str, _Problem] = {}
 
-    def take(self, item: _Window | _Trouble) -> None:
+    def take(self, item: _Window | _Problem) -> None:
         if isinstance(item, _Window):
             self._waiting.append(item)
             if len(self._waiting) >= self._backbone.batch_size // self._backbone.window:
                 self._embed()
             return
-        self._troubles[item.video] = item
+        self._problems[item.video] = item
         if item.fault or item.again:
             self._waiting = [window for window in self._waiting if window.video != item.video]
             self._found.pop(item.video, None)
@@ -184,22 +188,23 @@ class _Embedder:
     def finish(self) -> Extracted:
         if self._waiting:
             self._embed()
-        lost, rows = {name: each.lost for name, each in self._troubles.items()}, {}
+        lost = {name: each.lost for name, each in self._problems.items()}
+        rows = {}
         for name, timed in self._found.items():
             times, vectors = zip(*timed, strict=True)
             rows[name] = Rows(np.stack(vectors), np.array(times), lost.get(name, 0))
-        return rows, {name: each.fault for name, each in self._troubles.items() if each.fault}
+        return rows, {name: each.fault for name, each in self._problems.items() if each.fault}
 
 
-def extract_together(orders: Sequence[ExtractionJob]) -> list[Extracted]:
+def extract_together(jobs: Sequence[ExtractionJob]) -> list[Extracted]:
     """A video that several streams want is decoded once, if its packets allow seeking."""
     # On a CPU, decoding in other processes would only take cores away from the backbone.
-    workers = 8 if any(order.backbone.device.type == "cuda" for order in orders) else 0
+    workers = 8 if any(job.backbone.device.type == "cuda" for job in jobs) else 0
     keep_freed_memory()
-    embedders = [_Embedder(order.backbone) for order in orders]
-    for items in DataLoader(_Windows(orders), 16, num_workers=workers, collate_fn=list):
+    embedders = [_Embedder(job.backbone) for job in jobs]
+    for items in DataLoader(_Windows(jobs), 16, num_workers=workers, collate_fn=list):
         for item in items:
-            embedders[item.order].take(item)
+            embedders[item.job].take(item)
     return [each.finish() for each in embedders]
 
 
@@ -216,7 +221,9 @@ class Timing:
 
 
 def time_extraction(clip: Clip, backbone: Backbone, settings: StreamSettings) -> Timing:
-    def look(every: Callable[[], Frames]) -> Timing:
+    """What a video will cost to extract, from embedding only its first few frames."""
+
+    def timed(every: Callable[[], Frames]) -> Timing:
         started = monotonic()
         chosen = choose(every(), every(), clip, settings)
         first = list(islice(chosen, max(backbone.window, backbone.batch_size // 8)))
@@ -225,4 +232,4 @@ def time_extraction(clip: Clip, backbone: Backbone, settings: StreamSettings) ->
         vectors = embed_frames(first, backbone).vectors
         return Timing(rows, vectors.shape[1], counted - started, (monotonic() - counted) / len(vectors))
 
-    return with_frames(clip.path, settings.folder_fps, look)
+    return with_frames(clip.path, settings.folder_fps, timed)

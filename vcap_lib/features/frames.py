@@ -16,6 +16,7 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.data.media import IMAGE_SUFFIXES, files_under
 from vcap_lib.data.model import Video
 
+MAX_PICTURES = 1000  # of one event
 MAX_PIXELS = 8192 * 8192
 UNREAD = "could not be read"  # in a fault of the system and not of the content, which is worth another try
 
@@ -54,8 +55,6 @@ def open_picture(content: bytes, name: object) -> Image.Image:
         raise InputError(f"{name}: not a readable picture ({type(error).__name__})") from None
 
 
-MAX_PICTURES = 1000
-
 type Frames = Iterator[tuple[float, Frame]]
 
 
@@ -83,13 +82,13 @@ def seekable_frames(path: Path) -> AbstractContextManager[list[tuple[float, Fram
     return listed_frames(path)
 
 
-def with_frames[T](path: Path, folder_rate: float, look: Callable[[Callable[[], Frames]], T]) -> T:
-    """What `look` makes of the frames, which it may go through several times. It seeks where the file allows."""
+def with_frames[T](path: Path, folder_rate: float, function: Callable[[Callable[[], Frames]], T]) -> T:
+    """The result of `function`, which is given a way to iterate the frames anew. It seeks where the file allows."""
     try:
         with seekable_frames(path) as frames:
-            return look(partial(iter, frames))
+            return function(partial(iter, frames))
     except NotSeekable:
-        return look(partial(timed_frames, path, folder_rate))
+        return function(partial(timed_frames, path, folder_rate))
 
 
 def _still(file: Path, square: bool) -> Image.Image:
@@ -122,12 +121,11 @@ def frames_spread(counted: Frames, frames: Frames, wanted: int) -> Frames:
 
     Headers misstate n, so this takes the same frames twice, and counts the first.
     """
-    total, start, end, varies = 0, math.inf, 0.0, False
-    for time, frame in counted:
-        total, start, end, varies = total + 1, min(start, time), frame.end, varies or frame.held
-    if varies:
+    timings = [(time, frame.end, frame.held) for time, frame in counted]
+    if any(held for _, _, held in timings):
+        start, end = timings[0][0], timings[-1][1]
         return frames_at(frames, [start + (at + 0.5) * (end - start) / wanted for at in range(wanted)])
-    numbers = {int((at + 0.5) * total / wanted) for at in range(wanted)}
+    numbers = {int((at + 0.5) * len(timings) / wanted) for at in range(wanted)}
     return (timed for number, timed in enumerate(frames) if number in numbers)
 
 
@@ -153,8 +151,10 @@ def event_pictures(
 
     if path and one_an_event and path.is_dir():
         chosen = [[small(frame)] for _, frame in islice(timed_frames(path), len(video.events))]
+    elif path:
+        chosen = with_frames(path, folder_rate, partial(_spread_over_events, video, count, small))
     else:
-        chosen = with_frames(path, folder_rate, partial(_spread_over_events, video, count, small)) if path else []
+        chosen = []
     return chosen + [[] for _ in video.events[len(chosen) :]]
 
 
@@ -182,10 +182,12 @@ def _spread_over_events(
 
 
 class FrameReader:
-    """It plays on from the last time that was asked for, so events in order cost one pass and not one each."""
+    """A video's pictures by their time. It decodes on from the last time asked for, so rising times cost one pass."""
 
     def __init__(self, path: Path, folder_rate: float) -> None:
-        self._path, self._folder_rate, self._time = path, folder_rate, math.inf
+        self._path = path
+        self._folder_rate = folder_rate
+        self._time = math.inf
 
     def at(self, time: float) -> Image.Image:
         if time < self._time:

@@ -18,6 +18,7 @@ from vcap_lib.data.model import Video
 from vcap_lib.features.streams import Rows, StreamSettings
 
 type FeatureSource = Callable[[str], Rows | None]
+type Shapes = Sequence[tuple[Video, int, int]]  # each video with its rows and their width
 
 _NUMPY, _TORCH, _PICKLE = {".npy", ".npz"}, {".pt", ".pth"}, {".pkl", ".pickle", ".p", ".pk", ".joblib"}
 _FORMATS = "Store an array for each id in HDF5, .npz or .pt, or as a folder of ID.npy or ID.pt"
@@ -88,7 +89,9 @@ def _load(path: Path) -> Any:
     suffix = path.suffix.lower()
     if suffix in _PICKLE:
         raise InputError(f"{path}: {_NO_PICKLES}")
-    return _load_numpy(path) if suffix in _NUMPY else _load_torch(path) if suffix in _TORCH else open_hdf5(path)
+    if suffix in _NUMPY:
+        return _load_numpy(path)
+    return _load_torch(path) if suffix in _TORCH else open_hdf5(path)
 
 
 def _load_numpy(path: Path) -> np.ndarray | Mapping[str, np.ndarray]:
@@ -121,9 +124,6 @@ def _only_array(stored: Any, where: str, key: str | None = None) -> np.ndarray:
         raise InputError(f"{where}: {_NO_PICKLES if 'pickle' in str(error) else error}") from None
 
 
-type Shapes = Sequence[tuple[Video, int, int]]  # each video with its rows and their width
-
-
 def check_widths(shapes: Shapes) -> None:
     widths = {width: video.id for video, _, width in reversed(shapes)}
     if len(widths) > 1:
@@ -141,12 +141,14 @@ def check_rows(shapes: Shapes, settings: StreamSettings) -> None:
         found = " and ".join(f"'{v.id}' has {len(v.events)} events and {rows} rows" for v, rows in [*each.values()][:2])
         raise InputError(f"`rows: events` needs the same number of rows for every event, but {found}")
     if fixed and "rows" not in settings.model_fields_set and not settings.seconds_per_row:
-        count, videos = int(min(each)), [video for video, _, _ in shapes]
+        count = int(min(each))
+        videos = [video for video, _, _ in shapes]
         # Where all videos have as many events, this may as well be a fixed number of frames a video.
         telling = len({len(video.events) for video in videos}) > 1 or (count == 3 and settings.pooling != "spans")
         if telling and not all(_reads_alike(video, count) for video in videos):
+            rows = "row" if count == 1 else "rows"
             raise InputError(
-                f"every video has {count} row{'s' * (count > 1)} of features for each of its events. Set the stream's "
+                f"every video has {count} {rows} of features for each of its events. Set the stream's "
                 "`rows` to `events` if each event has its own, or to `time` if they are spread over the video"
             )
 

@@ -3,8 +3,10 @@
 `play` decodes every frame. `listed_frames` gives the same times and pictures, and seeks to those that are asked for.
 """
 
+import heapq
 import struct
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
@@ -22,26 +24,32 @@ from vcap_lib.features.frames import MAX_PIXELS, UNREAD, Frame, NotSeekable
 
 _CLOCK_RESET = 1.0  # seconds backwards, and more than reordered frames explain
 _BRIEF = 0.2  # seconds that a codec's delay or an uneven clock explains
-_RESERVED_MATRIX, _UNSPECIFIED = 3, 2
+_RESERVED_MATRIX = 3
+_UNSPECIFIED = 2
+_REORDERED = 16  # the most frames by which a codec stores one out of its place
+
+# In these, every packet is one frame, and says when it is shown.
+_CONTAINERS = ("mov,mp4", "matroska,webm")
+_CODECS = ("h264", "hevc", "vp9", "av1")
 
 
 def play(path: Path, on_damage: Callable[[int], None]) -> Iterator[tuple[float, Frame]]:
     """Each frame lasts until the next one, and the last as long as the file says."""
     try:
-        video, shown, last = Playback(path), None, None
+        video = Playback(path)
+        last = None
         for time, frame in video:
-            if shown:
-                yield video.timed(*shown, time, last)
-            last = frame
-            shown, stated = (time, partial(video.picture, frame)), frame.duration * (frame.time_base or 0)
+            if last:
+                yield video.timed(*last, time)
+            last = time, frame
     except (av.FFmpegError, OSError) as error:
         fault = UNREAD if isinstance(error, OSError) else "not a readable video"
         raise InputError(f"{path}: {fault} ({error.strerror or error})") from None
-    if not shown:
+    if not last:
         raise InputError(f"{path}: " + ("none of its packets can be decoded" if video.lost else "holds no pictures"))
     if video.lost:
         on_damage(video.lost)
-    yield video.timed(*shown, video.end(shown[0], float(stated)), last)
+    yield video.timed(time, frame, video.end(time, float(frame.duration * (frame.time_base or 0))))
 
 
 def _track(container: av.container.InputContainer, path: Path) -> av.VideoStream:
@@ -82,49 +90,80 @@ def _packets(container: av.container.InputContainer, track: av.VideoStream) -> I
         yield None
 
 
+def _stamped_as_stored(container: av.container.InputContainer, track: av.VideoStream) -> bool:
+    """Whether the codec reorders frames while the timestamps only count the packets, as in AVI and copies from it."""
+    if not track.codec_context.has_b_frames:
+        return False
+    stamps = (packet.pts for packet in islice(_packets(container, track), 64) if packet and packet.size)
+    return all(first is not None and second is not None and first < second for first, second in pairwise(stamps))
+
+
+def _restamped(frames: Iterable[av.VideoFrame]) -> Iterator[tuple[float | None, av.VideoFrame]]:
+    """The frames in their own order, which is the one to show them in, with their timestamps sorted."""
+    waiting: deque[av.VideoFrame] = deque()
+    stamps: list[float] = []
+
+    def first() -> tuple[float | None, av.VideoFrame]:
+        frame = waiting.popleft()
+        return None if frame.time is None else heapq.heappop(stamps), frame
+
+    for frame in frames:
+        waiting.append(frame)
+        if frame.time is not None:
+            heapq.heappush(stamps, frame.time)
+        if len(waiting) > _REORDERED:
+            yield first()
+    while waiting:
+        yield first()
+
+
 class Playback:
     """The frames of a file's track, with their times. Once they are read, `lost` counts the damaged packets."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.lost = path, 0
+        self.path = path
+        self.lost = 0
         with open_video(path) as container:
             track = _track(container, path)
-            self.index, self.aspect = track.index, float(track.sample_aspect_ratio or 1)
+            self.index = track.index
+            self.aspect = float(track.sample_aspect_ratio or 1)
             self.gap = 1 / float(track.guessed_rate or 25)
             steady = self.gap <= 1 and float(track.average_rate or 25) * self.gap > 0.75
             self.usual = max(_BRIEF, 1.5 * self.gap if steady else 0)
-            # As in ffplay, a longer wait for the next frame is a jump of the clock.
-            self.longest = 10 if container.format.flags & av.format.Flags.ts_discont.value else 3600
+            clock_jumps = bool(container.format.flags & av.format.Flags.ts_discont.value)
+            self.longest = 10 if clock_jumps else 3600  # as in ffplay, a longer wait for the next frame is a jump
             self.start = None if container.start_time is None else container.start_time / av.time_base
-            self.late = (
-                self.start is not None and (track.start_time or 0) * float(track.time_base) > self.start + _BRIEF
-            )
+            track_start = (track.start_time or 0) * float(track.time_base)
+            self.late = self.start is not None and track_start > self.start + _BRIEF
+            self.stamped_as_stored = not clock_jumps and _stamped_as_stored(container, track)
 
     def picture(self, frame: av.VideoFrame, square: bool) -> Image.Image:
         return _picture(frame, self.aspect, self.path, square)
 
-    def timed(
-        self, time: float, picture: Callable[[bool], Image.Image], end: float, decoded: av.VideoFrame | None = None
-    ) -> tuple[float, Frame]:
-        return time, Frame(picture, end, end - time > self.usual, decoded)
+    def timed(self, time: float, frame: av.VideoFrame, end: float) -> tuple[float, Frame]:
+        return time, Frame(partial(self.picture, frame), end, end - time > self.usual, frame)
 
     def end(self, time: float, stated: float) -> float:
         """Of the last frame, from its time and the length that the file states for it."""
         return time + (stated if 0 < stated <= self.longest else self.gap)
 
     def __iter__(self) -> Iterator[tuple[float, av.VideoFrame]]:
+        if self.stamped_as_stored:
+            return self.clocked(_restamped(self._frames()))
         return self.clocked((frame.time, frame) for frame in self._frames())
 
     def clocked[T](self, frames: Iterable[tuple[float | None, T]]) -> Iterator[tuple[float, T]]:
         """From the file's timestamps to the times that a player shows."""
-        origin, time, earliest = None, -self.gap, -max(_CLOCK_RESET, 8 * self.gap)
+        origin = None
+        time = -self.gap
+        earliest = -max(_CLOCK_RESET, 8 * self.gap)
         for stamp, frame in frames:
             if stamp is not None:
                 if origin is None and self.start is not None and self._starts_late(stamp - self.start):
                     origin = self.start
                 elif origin is None or not earliest <= stamp - origin - time <= self.longest:
                     origin = stamp - (time + self.gap)  # the clock starts anew where recordings were joined
-            # Raw streams have no timestamps, and AVI's may run out of order.
+            # Raw streams have no timestamps, and a damaged file's may run out of order.
             time = time + self.gap if stamp is None or origin is None else max(stamp - origin, time, 0.0)
             yield time, frame
 
@@ -139,7 +178,7 @@ class Playback:
 
     def _decode(self, threading: str) -> Generator[av.VideoFrame, None, tuple[int, bool]]:
         """Returns how many frames there were, and whether the last packet's was among them."""
-        count, self.lost = 0, 0
+        count = self.lost = 0
         awaited = shown = float("-inf")
         with open_video(self.path) as container:
             track = container.streams[self.index]
@@ -150,10 +189,13 @@ class Playback:
                 try:
                     frames = track.decode(packet)
                 except av.FFmpegError:
-                    frames, self.lost = [], self.lost + 1
-                self.lost += packet is None
+                    frames = []
+                    self.lost += 1
+                if packet is None:
+                    self.lost += 1
                 for frame in frames:
-                    count, self.lost = count + 1, self.lost + frame.is_corrupt
+                    count += 1
+                    self.lost += int(frame.is_corrupt)
                     shown = max(shown, awaited if frame.pts is None else frame.pts)
                     yield frame
         return count, shown >= awaited
@@ -198,11 +240,6 @@ def _scaler(source: str, options: str) -> av.filter.Graph:
     return graph
 
 
-# In these, every packet is one frame, and says when it is shown.
-_CONTAINERS = ("mov,mp4", "matroska,webm")
-_CODECS = ("h264", "hevc", "vp9", "av1")
-
-
 @contextmanager
 def listed_frames(path: Path) -> Iterator[list[tuple[float, Frame]]]:
     """Every frame with its time, read off the packets. Inside the block, a picture is decoded when it is asked for.
@@ -220,10 +257,13 @@ class _Seeker:
     """A frame is known by its stamp, which is its packet's `pts`."""
 
     def __init__(self, video: Playback, container: av.container.InputContainer) -> None:
-        self._video, self._container = video, container
+        self._video = video
+        self._container = container
         self._track = next(each for each in container.streams.video if each.index == video.index)
         self._codec = self._track.codec_context.codec.canonical_name
         if not container.format.name.startswith(_CONTAINERS) or self._codec not in _CODECS:
+            raise NotSeekable
+        if video.stamped_as_stored:
             raise NotSeekable
         self._track.codec_context.thread_type = "AUTO"
         self._keys: list[int] = []
@@ -232,15 +272,18 @@ class _Seeker:
         self._last: tuple[int, bool, Image.Image] | None = None
 
     def listed(self) -> list[tuple[float, Frame]]:
-        lengths, video, unit = self._read_packets(), self._video, self._track.time_base
+        lengths = self._read_packets()
+        video = self._video
+        unit = self._track.time_base
         assert unit
-        stamps, above, below = sorted(lengths), unit.numerator, unit.denominator
-        times = [time for time, _ in video.clocked((float(stamp) * above / below, stamp) for stamp in stamps)]
+        stamps = sorted(lengths)
+        stamped = ((float(stamp) * unit.numerator / unit.denominator, stamp) for stamp in stamps)
+        times = [time for time, _ in video.clocked(stamped)]
         times.append(video.end(times[-1], float(lengths[stamps[-1]] * unit)))
         if not self._keys or self._keys[0] > stamps[0] or self._keys != sorted(self._keys):
             raise NotSeekable
         return [
-            video.timed(time, partial(self._picture, stamp), end)
+            (time, Frame(partial(self._picture, stamp), end, end - time > video.usual))
             for stamp, (time, end) in zip(stamps, pairwise(times), strict=True)
         ]
 

@@ -21,9 +21,13 @@ from vcap_lib.base.int8 import infer_in_int8
 from vcap_lib.base.settings import Settings
 from vcap_lib.base.weights import save_weights
 from vcap_lib.models.settings import TrainingSettings
-from vcap_lib.text.sentences import sentence_ends, whole_sentences
+from vcap_lib.text.sentences import REASONING_TAG, has_whole_sentence, whole_sentences, without_reasoning
 
 CAVEAT = "A pretrained model may have seen these videos or their captions, which would flatter its scores"
+
+_ANSWER = "ANSWER"  # shows where a chat template puts an answer
+_REASONING_TOKENS = 2048  # allowed beside `max_tokens`, to a model that reasons though it is asked not to
+_USUAL_OUTPUTS = {"pooler_output", "last_hidden_state", "hidden_states", "attentions"}
 
 
 class LoraSettings(TrainingSettings):
@@ -65,9 +69,6 @@ class VlmSettings(Settings):
         return self.revision or BUILT_IN.get(self.model)
 
 
-_ANSWER = "ANSWER"  # shows where a chat template puts an answer
-
-
 @dataclass(frozen=True)
 class Question:
     pictures: list[Image.Image]
@@ -75,14 +76,25 @@ class Question:
 
 
 class Vlm:
-    """It takes one question at a time, so no answer depends on a batch. `adapter` is all that tuning changes."""
+    """It takes one question at a time, so no answer depends on a batch. `adapter` is all that tuning changes.
+
+    `tower` is a folder that keeps the vision tower's outputs, and `tuned` holds a trained adapter's weights.
+    """
 
     def __init__(self, settings: VlmSettings, tower: Path | None = None, tuned: Mapping[str, Tensor] | None = None):
         self.settings = settings
         self.processor, self.network = _load(settings)
+        tokenizer = self.processor.tokenizer
+        special = {token: each.content for token, each in tokenizer.added_tokens_decoder.items() if each.special}
+        self._unprinted = {token for token, text in special.items() if not REASONING_TAG.fullmatch(text)}
+        self.network.generation_config = _plain_search(self.network.generation_config, tokenizer, self._unprinted)
+        self._end_tokens = self.network.generation_config.eos_token_id
+        # A processor would take an argument that the template does not know for one of its own.
+        switchable = "enable_thinking" in str(self.processor.chat_template)
+        self._no_reasoning = {"enable_thinking": False} if switchable else {}
         self.adapter = _add_lora(self.network, settings.lora) if settings.lora else nn.ParameterDict()
         if tower:
-            remember_tower(self.network, tower)
+            _remember_tower(self.network, tower)
         if tuned is not None:
             try:
                 self.adapter.load_state_dict(tuned)
@@ -91,68 +103,123 @@ class Vlm:
 
     def write(self, question: Question, count: int = 1, temperature: float = 0, beams: bool = False) -> list[str]:
         """`count` samples, or the sentences of a beam of that size. At temperature 0, the greedy one alone."""
+        settings = self.settings
         count = count if temperature or beams else 1
         prompt, memory = self._read(question, count)
-        tokenizer, start, settings = self.processor.tokenizer, prompt.shape[1], self.settings
+        start = prompt.shape[1]
+        # Some templates open the reasoning themselves.
+        opening = "<think>" if without_reasoning(self._rendered()) is None else ""
 
-        def has_a_sentence(tokens: Tensor, scores: object) -> Tensor:
-            texts = tokenizer.batch_decode(tokens[:, start:], skip_special_tokens=True)
-            return torch.tensor([bool(sentence_ends(text)) for text in texts], device=tokens.device)
+        def stops(rows: Tensor, scores: object) -> Tensor:
+            return rows.new_tensor([self._is_complete(opening, row) for row in rows[:, start:].tolist()]).bool()
 
-        sampling = {"temperature": temperature, "top_k": 0, "top_p": 1.0} if temperature else {}
+        options: dict[str, Any] = {}
+        if temperature:
+            options |= {"do_sample": True, "temperature": temperature, "top_k": 0}
+        full_stop = self.processor.tokenizer.convert_tokens_to_ids(".")
+        if settings.brevity and full_stop not in (None, self.processor.tokenizer.unk_token_id):
+            options["sequence_bias"] = {(full_stop,): settings.brevity}
         written = self.network.generate(
             input_ids=prompt,
             attention_mask=torch.ones_like(prompt),
             past_key_values=memory,
-            max_new_tokens=settings.max_tokens,
+            max_new_tokens=settings.max_tokens + _REASONING_TOKENS,
             min_new_tokens=1,
             num_return_sequences=count,
             num_beams=count if beams else 1,
-            do_sample=bool(temperature),
-            stopping_criteria=[has_a_sentence] if settings.one_sentence else None,
-            sequence_bias={(tokenizer.convert_tokens_to_ids("."),): settings.brevity} if settings.brevity else None,
-            **sampling,
-        )[:, start:]
-        finished = [any(token in self._end_tokens for token in row) for row in written.tolist()]
-        texts = tokenizer.batch_decode(written, skip_special_tokens=True)
-        return [whole_sentences(*each, settings.one_sentence) for each in zip(texts, finished, strict=True)]
+            stopping_criteria=[stops],
+            **options,
+        )
+        sentences = []
+        for row in written[:, start:].tolist():
+            answer = without_reasoning(opening + self._decoded(row))
+            finished = any(token in self._end_tokens for token in row)
+            if answer is not None:
+                sentences.append(whole_sentences(answer, finished, settings.one_sentence))
+        if not sentences:
+            raise InputError(
+                f"the model '{settings.model}' reasoned without coming to an answer. "
+                "Raise vlm.max_tokens, or take a variant of it that does not reason"
+            )
+        return sentences
+
+    def _decoded(self, tokens: list[int]) -> str:
+        return self.processor.tokenizer.decode([token for token in tokens if token not in self._unprinted])
+
+    def _is_complete(self, opening: str, tokens: list[int]) -> bool:
+        """Whether the answer, which comes after any reasoning, has all its tokens or the one sentence asked for."""
+        text = opening + self._decoded(tokens)
+        answer = without_reasoning(text)
+        if answer is None:
+            return False
+        if answer != text:
+            tokens = self.processor.tokenizer.encode(answer, add_special_tokens=False)
+        return len(tokens) >= self.settings.max_tokens or (self.settings.one_sentence and has_whole_sentence(answer))
 
     def log_probabilities(self, question: Question, answers: Sequence[str]) -> tuple[Tensor, int]:
         """Each answer's total, its end included, and the number of all their tokens."""
-        prompt, memory = self._read(question, len(answers))
-        rows = [prompt.new_tensor(self._tokens_of(answer)) for answer in answers]
+        rows = [torch.tensor(self._tokens_of(answer), device=self.network.device) for answer in answers]
         targets = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-100)
-        # The padding comes last, where no real token attends to it.
-        tokens = torch.cat([prompt[:, -1:].expand(len(rows), 1), targets[:, :-1].clamp(min=0)], 1)
-        logits = self.network(input_ids=tokens, past_key_values=memory).logits.float()
-        losses = nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none")
+        if self.adapter and torch.is_grad_enabled():  # some models write their cache in place, which breaks gradients
+            inputs = self._inputs(question)
+            logits = nn.utils.rnn.pad_sequence([self._plain_logits(inputs, row) for row in rows], batch_first=True)
+        else:
+            prompt, memory = self._read(question, len(answers))
+            # The padding comes last, where no real token attends to it.
+            tokens = torch.cat([prompt[:, -1:].expand(len(rows), 1), targets[:, :-1].clamp(min=0)], 1)
+            logits = self.network(input_ids=tokens, past_key_values=memory).logits
+        losses = nn.functional.cross_entropy(logits.float().flatten(0, 1), targets.flatten(), reduction="none")
         return -losses.view_as(targets).sum(1), sum(map(len, rows))
 
-    def _read(self, question: Question, rows: int) -> tuple[Tensor, Any]:
-        """The prompt's tokens, and the keys and values of all but the last. It is read once for all `rows` answers."""
+    def _plain_logits(self, inputs: Mapping[str, Any], answer: Tensor) -> Tensor:
+        """(answer's tokens, vocabulary), from one pass over the prompt and the answer, without a cache."""
+        longer = dict(inputs)
+        for name, each in _for_each_token(inputs).items():  # masks and token types go on as the prompt ends
+            longer[name] = torch.cat([each, each[:, -1:].expand(1, len(answer) - 1)], 1)
+        longer["input_ids"] = torch.cat([inputs["input_ids"], answer[None, :-1]], 1)
+        return self.network(**longer, use_cache=False, logits_to_keep=len(answer)).logits[0, -len(answer) :]
+
+    def _inputs(self, question: Question) -> Mapping[str, Any]:
+        """The network's inputs for the question, up to where the answer starts."""
         content = [*({"type": "image", "image": each} for each in question.pictures), _text(question.text)]
-        chat, as_tensors = [{"role": "user", "content": content}], {"return_dict": True, "return_tensors": "pt"}
         try:
-            inputs = self.processor.apply_chat_template(chat, add_generation_prompt=True, tokenize=True, **as_tensors)
+            inputs = self.processor.apply_chat_template(
+                [{"role": "user", "content": content}],
+                add_generation_prompt=True,
+                tokenize=True,
+                return_dict=True,
+                return_tensors="pt",
+                **self._no_reasoning,
+            )
         except ValueError as error:
             raise InputError(f"the model '{self.settings.model}' cannot read its prompt: {error}") from None
-        prompt = inputs.to(self.network.device, self.network.dtype)["input_ids"]
-        shorter = {name: each[:, :-1] for name, each in inputs.items() if getattr(each, "shape", ()) == prompt.shape}
+        return inputs.to(self.network.device, self.network.dtype)
+
+    @torch.no_grad()
+    def _read(self, question: Question, rows: int) -> tuple[Tensor, Any]:
+        """The prompt's tokens, and the keys and values of all but the last. It is read once for all `rows` answers."""
+        inputs = self._inputs(question)
+        prompt = inputs["input_ids"]
+        shorter = {name: each[:, :-1] for name, each in _for_each_token(inputs).items()}
         memory = self.network(**{**inputs, **shorter}, use_cache=True, logits_to_keep=1).past_key_values
         memory.reorder_cache(prompt.new_zeros(rows))
         return prompt, memory
 
-    @property
-    def _end_tokens(self) -> list[int]:
-        ends = self.network.generation_config.eos_token_id
-        return ends if isinstance(ends, list) else [self.processor.tokenizer.eos_token_id if ends is None else ends]
+    def _rendered(self, answer: str | None = None) -> str:
+        """The chat template's text for a question and this answer, or else up to where the answer starts."""
+        chat = [{"role": "user", "content": [_text("?")]}]
+        if answer:
+            chat.append({"role": "assistant", "content": [_text(answer)]})
+        return self.processor.apply_chat_template(chat, add_generation_prompt=not answer, **self._no_reasoning)
 
     def _tokens_of(self, answer: str) -> list[int]:
         """As the chat template continues a prompt with it, up to the token that ends the turn."""
-        chat = [{"role": "user", "content": [_text("?")]}, {"role": "assistant", "content": [_text(_ANSWER)]}]
-        asked = self.processor.apply_chat_template(chat[:1], add_generation_prompt=True)
-        before, _, after = self.processor.apply_chat_template(chat).rpartition(_ANSWER)
-        lead, encode = before[len(asked) :] if before.startswith(asked) else "", self.processor.tokenizer.encode
+        encode = self.processor.tokenizer.encode
+        asked = self._rendered()
+        before, _, after = self._rendered(_ANSWER).rpartition(_ANSWER)
+        lead = before[len(asked) :] if before.startswith(asked) else ""
+        if without_reasoning(asked + lead) is None:
+            lead += "</think>\n\n"
         ends = [token for token in encode(after, add_special_tokens=False) if token in self._end_tokens]
         return [*encode(lead + answer, add_special_tokens=False), (ends or self._end_tokens)[0]]
 
@@ -161,33 +228,52 @@ def _text(text: str) -> dict[str, str]:
     return {"type": "text", "text": text}
 
 
+def _for_each_token(inputs: Mapping[str, Any]) -> dict[str, Tensor]:
+    return {name: each for name, each in inputs.items() if getattr(each, "shape", ()) == inputs["input_ids"].shape}
+
+
 def _load(settings: VlmSettings) -> tuple[Any, Any]:
+    """The processor, and the frozen network on its device."""
     import transformers
 
     name = settings.model
     source = model_source(name, settings.revision)
     device = best_device()
-    # A CPU without instructions for bfloat16 is many times slower in it.
-    halves = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    precision = ("bfloat16" if halves else "float32") if settings.precision == "auto" else settings.precision
-    if in_int8 := precision == "int8":
-        if device.type != "cpu":
-            raise InputError("vlm.precision int8 is for the CPU. On a GPU, leave it at auto")
-        precision = "float32"
+    dtype = _dtype(settings.precision, device)
     with loading(f"the model '{name}'", source):
         config = load_pretrained(transformers.AutoConfig, name, source)
         if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING or config.is_encoder_decoder:
             raise ValueError(f"a {config.model_type} model is no image-text-to-text decoder")
-        network = load_network(transformers.AutoModelForImageTextToText, name, source, dtype=precision)
         # Cut into tiles, a frame would cost SmolVLM and its kin up to 17 times as much.
         options = {"do_image_splitting": False} | settings.processor
         processor = load_pretrained(transformers.AutoProcessor, name, source, **options)
         if not processor.chat_template:
             raise ValueError("it has no chat template")
-    if in_int8:  # the tower alone: it takes most of the time, and LoRA needs gradients through the language model
+        network = load_network(transformers.AutoModelForImageTextToText, name, source, dtype=dtype)
+    if settings.precision == "int8":
+        # The tower alone: it takes most of the time, and LoRA needs gradients through the language model.
         writing = {*network.get_decoder().modules(), network.get_output_embeddings()}
         infer_in_int8(layer for layer in network.modules() if layer not in writing)
     return processor, network.requires_grad_(False).to(device).eval()
+
+
+def _dtype(precision: str, device: torch.device) -> str:
+    if precision == "auto":  # a CPU without instructions for bfloat16 is many times slower in it
+        halves = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        return "bfloat16" if halves else "float32"
+    if precision == "int8" and device.type != "cpu":
+        raise InputError("vlm.precision int8 is for the CPU. On a GPU, leave it at auto")
+    return "float32" if precision == "int8" else precision
+
+
+def _plain_search(stored: Any, tokenizer: Any, unprinted: set[int]) -> Any:
+    """Of a model's stored generation settings, those about special tokens. Any other would change the search."""
+    from transformers import GenerationConfig
+
+    ends = tokenizer.eos_token_id if stored.eos_token_id is None else stored.eos_token_id
+    ends = ends if isinstance(ends, list) else [ends]
+    banned = [token for token in stored.suppress_tokens or [] if token in unprinted and token not in ends]
+    return GenerationConfig(eos_token_id=ends, pad_token_id=stored.pad_token_id, suppress_tokens=banned or None)
 
 
 def _add_lora(network: Any, settings: LoraSettings) -> nn.ParameterDict:
@@ -202,11 +288,11 @@ def _add_lora(network: Any, settings: LoraSettings) -> nn.ParameterDict:
     return nn.ParameterDict(added)
 
 
-_USUAL_OUTPUTS = {"pooler_output", "last_hidden_state", "hidden_states", "attentions"}
+def _remember_tower(network: Any, folder: Path) -> None:
+    """Keep the frozen tower's outputs in `folder`, by the pixels that gave them.
 
-
-def remember_tower(network: Any, folder: Path) -> None:
-    """A model that takes more from its tower than the pictures' tokens is left to run it every time."""
+    A model that takes more from its tower than the pictures' tokens is left to run it every time.
+    """
     from transformers.modeling_outputs import BaseModelOutputWithPooling
 
     if not (look := getattr(network.base_model, "get_image_features", None)):
