@@ -79,7 +79,7 @@ def write_study(folder, videos=(32, 8, 8), **changes):
     return folder / "tiny.yaml"
 
 
-def examples(count=12):
+def examples(count=12, streams=None, auxiliary=None, noise=None):
     """Two streams of uneven lengths, two sentences an event, and none to three phrases."""
     chance = np.random.default_rng(0)
     videos = [
@@ -101,9 +101,9 @@ def examples(count=12):
     phrases = [Phrase("old horse", "noun"), Phrase("park", "noun"), Phrase("runs", "verb")]
     captions = ["a", "old horse", "old horse in the park", "old horse runs in the park"]
     orders = {(event, None): [captions[event % 4]] for event in range(events)}
-    auxiliary = AuxiliaryText(orders, {caption: phrases[:at] for at, caption in enumerate(captions)}, {})
-    streams = {"appearance": stream(4, 6), "motion": stream(3, 5)}
-    return Examples(videos, streams, Vocabulary.from_sentences(texts), 8, auxiliary)
+    auxiliary = auxiliary or AuxiliaryText(orders, {caption: phrases[:at] for at, caption in enumerate(captions)}, {})
+    streams = streams or {"appearance": stream(4, 6), "motion": stream(3, 5)}
+    return Examples(videos, streams, Vocabulary.from_sentences(texts), 8, auxiliary, noise=noise)
 
 
 def captioner(data, kind="attention", width=8):

@@ -104,3 +104,8 @@ def test_no_sentence_is_empty_overlong_or_holds_a_special_token(favourite):
     for found in (greedy(model, state, 4), beam(model, state, 3, 4), sample(model, state, draws, 1.0)):
         assert set(found.event.tolist()) == {0, 1}
         assert all(1 <= len(words) <= 4 and min(words) > UNKNOWN for words in found.words)
+
+
+def test_each_seed_video_and_position_has_its_own_draws():
+    draws = [event_draws(seed, [video], at, (1, 1)).item() for seed, video, at in product((0, 1), "ab", (0, 1))]
+    assert len(set(draws)) == 8

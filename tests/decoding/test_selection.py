@@ -17,6 +17,7 @@ from vcap_lib.models.discriminators import DiscriminatorSettings, build_discrimi
 from vcap_lib.models.inputs import Stream
 from vcap_lib.study.catalogue import SELECTORS
 from vcap_lib.text.cider import Cider, Frequencies
+from vcap_lib.text.vocabulary import END
 
 DATA = tiny.examples(24)
 HYBRID = SELECTORS["hybrid"]["weights"]
@@ -35,11 +36,17 @@ def discriminators():
     return {kind: build_discriminator(kind, *sizes).eval() for kind in HYBRID}
 
 
+def decoder_of(network, *arguments):
+    return Decoder(NetworkCaptioner(network), *arguments)
+
+
+def scorer_of(name, **sources):
+    return Judges(**sources).scorer(name)
+
+
 def hybrid_decoder():
     scorers = {kind: discriminator_scorer(each) for kind, each in discriminators().items()}
-    return Decoder(
-        NetworkCaptioner(tiny.captioner(DATA)), "sample", DecodingSettings(samples=12, temperature=0.5), scorers, HYBRID
-    )
+    return decoder_of(tiny.captioner(DATA), "sample", DecodingSettings(samples=12, temperature=0.5), scorers, HYBRID)
 
 
 @pytest.mark.parametrize(
@@ -103,13 +110,13 @@ CIDER = Cider(Frequencies.of([["dog"], ["cat"], ["horse"], ["bird"]]))  # a word
 def test_consensus_counts_every_sample_of_the_same_event():
     offered = choice(worded("dog", "cat", "dog"), [0, 0, 1])
     offered = replace(offered, candidates=replace(offered.candidates, count=torch.tensor([1, 3, 2])))
-    assert Judges(cider=CIDER).scorer("consensus")(offered) == approx([2.5 / 4, 2.5 * 3 / 4, 2.5])
+    assert scorer_of("consensus", cider=CIDER)(offered) == approx([2.5 / 4, 2.5 * 3 / 4, 2.5])
 
 
 def test_agreement_weighs_each_event_s_own_retrieved_captions():
     pools = {7: {"A dog.": 0.0, "dog": 0.2, "Cat": 0.8}, 9: {}}
     offered = replace(choice(worded("dog", "cat", "dog"), [0, 0, 1]), numbers=[7, 9])
-    assert Judges(cider=CIDER, pools=pools.get).scorer("agreement")(offered) == approx([0.5, 2.0, 0])
+    assert scorer_of("agreement", cider=CIDER, pools=pools.get)(offered) == approx([0.5, 2.0, 0])
 
 
 def test_repeat_is_minus_the_share_of_triples_that_were_said_before():
@@ -120,14 +127,14 @@ def test_repeat_is_minus_the_share_of_triples_that_were_said_before():
 
 def test_the_longest_sample_of_each_event_wins():
     offered = choice(worded("a dog runs", "dog", "cat", "a cat"), [0, 0, 1, 1])
-    scores = weighted_scores(offered, {"length": Judges().scorer("length")}, SELECTORS["longest"]["weights"])
+    scores = weighted_scores(offered, {"length": scorer_of("length")}, SELECTORS["longest"]["weights"])
     assert winners(offered.candidates, scores).tolist() == [0, 3]
 
 
 def test_random_picks_a_sentence_as_often_as_it_was_drawn():
     offered = choice(worded("dog", "cat", "bird"), [0, 0, 0])
     offered = replace(offered, candidates=replace(offered.candidates, count=torch.tensor([1, 3, 0])))
-    picks = torch.tensor([Judges(seed=seed).scorer("random")(offered) for seed in range(1000)]).argmax(1)
+    picks = torch.tensor([scorer_of("random", seed=seed)(offered) for seed in range(1000)]).argmax(1)
     assert picks.bincount(minlength=3).tolist() == approx([250, 750, 0], rel=0.15)
 
 
@@ -158,3 +165,28 @@ def test_a_given_sentence_has_the_probability_and_state_that_sampling_gives_it(k
     assert len(rows) == len(both.words) > 2 == both.count.sum()
     torch.testing.assert_close(both.log_probability[same], drawn.log_probability)
     torch.testing.assert_close(both.hidden[same], drawn.hidden)
+
+
+def test_likelihood_is_per_token_with_the_end_counted():
+    assert scorer_of("likelihood")(choice(worded("dog", "a dog runs"), [0, 0])).tolist() == [-1 / 2, -1 / 4]
+
+
+def test_of_equal_scores_the_sentence_drawn_most_often_wins():
+    candidates = replace(choice(worded("dog", "cat", "bird"), [0, 0, 0]).candidates, count=torch.tensor([1, 3, 9]))
+    assert winners(candidates, torch.tensor([0.5, 0.5, 0.1])).tolist() == [1]
+
+
+@pytest.mark.parametrize(("sentences_since", "expected"), [(9, -1), (10, 0)])
+def test_repeat_remembers_ten_sentences(sentences_since, expected):
+    earlier = worded("a dog runs", *["a cat eats"] * sentences_since)
+    assert repeat(choice(worded("a dog runs"), [0], earlier=[earlier, []])) == [expected]
+
+
+def test_the_transformer_is_given_the_sentences_that_were_chosen_before(monkeypatch):
+    model = tiny.captioner(DATA, "transformer")
+    given = []
+    encode = model.encode
+    monkeypatch.setattr(model, "encode", lambda inputs: given.append(inputs.earlier[0].tolist()) or encode(inputs))
+    name, events = max(DATA.split("train").items(), key=lambda video: len(video[1]))
+    first, second, _ = worded(*decoder_of(model).describe(DATA, {name: events})[name])
+    assert given == [[], [*first, END], [*first, END, *second, END]]

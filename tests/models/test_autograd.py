@@ -28,9 +28,11 @@ def model_and_loss(request):
         model = tiny.captioner(DATA, kind, 16)
         return model, lambda: teacher_forced(model, tiny.batch(DATA), cross_entropy).loss / 100
     torch.manual_seed(0)
-    judge = build_discriminator(kind, DiscriminatorSettings(width=16), DATA.stream_widths, len(DATA.vocabulary)).eval()
+    network = build_discriminator(
+        kind, DiscriminatorSettings(width=16), DATA.stream_widths, len(DATA.vocabulary)
+    ).eval()
     beside = {"visual": DATA.streams([0, 1, 2]), "language": (), "pairwise": [SENTENCES[::-1]]}[kind]
-    return judge, lambda: judge(SENTENCES, *beside).log().sum()
+    return network, lambda: network(SENTENCES, *beside).log().sum()
 
 
 def gradients(loss, model, **options):

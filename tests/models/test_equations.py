@@ -90,13 +90,13 @@ def test_eq_16_and_17_pool_each_stream_with_the_bag_of_words_and_mix_them():
     for at in range(2):
         weights |= {f"streams.projections.{at}.linear.weight": 1.0, f"scores.{at}.weight": [3.0, 0]}
         weights |= {f"visual.{at}.weight": [2.0, 0], f"textual.{at}.weight": [0.5, 0]}
-    judge = with_weights(VisualDiscriminator({"a": 1, "b": 1}, 6, 2, 0.0), weights)
+    network = with_weights(VisualDiscriminator({"a": 1, "b": 1}, 6, 2, 0.0), weights)
     streams = {name: Stream(torch.tensor([[[v]]]), torch.ones(1, 1) > 0) for name, v in {"a": 0.7, "b": -0.2}.items()}
     words = 0.1 + 0.4  # each word counts once
     fits = [sigmoid(3 * tanh(2 * seen) * tanh(0.5 * words)) for seen in (0.7, -0.2)]
     share = exp(words) / (exp(words) + exp(-words))
     expected = share * fits[0] + (1 - share) * fits[1]
-    assert judge([(4, 4, 5), (5, 4, 4)], streams, torch.tensor([0, 0])).tolist() == approx([expected] * 2)
+    assert network([(4, 4, 5), (5, 4, 4)], streams, torch.tensor([0, 0])).tolist() == approx([expected] * 2)
 
 
 ENCODER = {
@@ -115,23 +115,23 @@ def last_state(*values):
 
 
 def test_eq_18_scores_the_last_states_of_both_directions():
-    judge = with_weights(LanguageDiscriminator(6, 1, 0.0), ENCODER | {"score.weight": [2.0, -3], "score.bias": 0.2})
-    assert judge([(4, 5)]).item() == approx(sigmoid(2 * last_state(0.5, -1) - 3 * last_state(-1, 0.5) + 0.2))
+    network = with_weights(LanguageDiscriminator(6, 1, 0.0), ENCODER | {"score.weight": [2.0, -3], "score.bias": 0.2})
+    assert network([(4, 5)]).item() == approx(sigmoid(2 * last_state(0.5, -1) - 3 * last_state(-1, 0.5) + 0.2))
 
 
 def test_eq_19_and_20_are_linear_in_the_two_encoded_sentences():
-    judge = with_weights(PairDiscriminator(6, 1, 0.0, "concat"), ENCODER | {"score.weight": [1.0, 2, 3, 4]})
+    network = with_weights(PairDiscriminator(6, 1, 0.0, "concat"), ENCODER | {"score.weight": [1.0, 2, 3, 4]})
     expected = (1 + 2) * last_state(-1) + 3 * last_state(0.5, -1) + 4 * last_state(-1, 0.5)
-    assert judge([(4, 5)], [(5,)]).item() == approx(sigmoid(expected))
+    assert network([(4, 5)], [(5,)]).item() == approx(sigmoid(expected))
 
 
 @pytest.mark.parametrize(("head", "sees_repeats"), [("concat", False), ("interaction", True)])
 def test_only_the_interaction_head_can_learn_to_see_a_repeat(head, sees_repeats):
     torch.manual_seed(0)
-    judge, a, b = PairDiscriminator(10, 8, 0.0, head), (4, 5, 6), (7, 8, 9)
-    optimizer = torch.optim.Adam(judge.parameters(), 0.05)
+    network, a, b = PairDiscriminator(10, 8, 0.0, head), (4, 5, 6), (7, 8, 9)
+    optimizer = torch.optim.Adam(network.parameters(), 0.05)
     for _ in range(60):
-        scores = judge([a, b, a, b], [a, a, b, b])
+        scores = network([a, b, a, b], [a, a, b, b])
         optimizer.zero_grad()
         torch.nn.functional.binary_cross_entropy(scores, torch.tensor([0.0, 1, 1, 0])).backward()
         optimizer.step()

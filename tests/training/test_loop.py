@@ -1,4 +1,8 @@
 import random
+import signal
+import subprocess
+import sys
+from itertools import count, pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +16,7 @@ from vcap_lib.models.settings import TrainingSettings
 from vcap_lib.training import loop
 from vcap_lib.training.captioning import captioning_task
 from vcap_lib.training.discriminating import Negatives
-from vcap_lib.training.loop import fit, learning_rate, make_optimizer
+from vcap_lib.training.loop import Sums, Task, fit, learning_rate, make_optimizer
 from vcap_lib.training.losses import cross_entropy
 
 DATA = tiny.examples(24)
@@ -129,4 +133,115 @@ def test_negatives_come_from_other_videos_of_the_same_split():
             source = elsewhere.words[0] - 1000
             assert true.words in DATA.sentences(event) and elsewhere.weight == 0.5
             assert source not in video and DATA.video_of[source].split == "train"
-            assert [trial.weight for trial in negatives.language(event, video)] == [1, 1, 0.5]
+            assert [each.weight for each in negatives.language(event, video)] == [1, 1, 0.5]
+
+
+def fit_line(folder, slopes, validate=None, **settings):
+    """One weight from 0. A batch sums the loss `slope * weight` of two items. Returns the gradients and the steps."""
+    model = torch.nn.Linear(1, 1, bias=False)
+    torch.nn.init.zeros_(model.weight)
+    gradients, weights = [], [0.0]
+
+    def record():
+        gradients.append(model.weight.grad.item())
+        weights.append(model.weight.item())
+        return validate(model) if validate else {"selection_score": 0}
+
+    task = Task(
+        lambda epoch, chance: [[slopes[epoch]] * 2],
+        lambda items, epoch: Sums(sum(items) * model.weight.sum(), len(items)),
+        record,
+    )
+    fit(model, task, TrainingSettings(epochs=len(slopes), **settings), 0, folder)
+    return gradients, [after - before for before, after in pairwise(weights)]
+
+
+@pytest.mark.parametrize(("clip", "expected"), [(None, [3, -2, 0.05]), (0.1, [0.1, -0.1, 0.05])])
+def test_an_update_takes_its_own_batch_s_mean_gradient_clipped_by_value(tmp_path, clip, expected):
+    gradients, _ = fit_line(tmp_path, [3, -2, 0.05], clip=clip)
+    assert gradients == pytest.approx(expected)
+
+
+def test_under_a_constant_gradient_adam_moves_by_the_scheduled_rate(tmp_path):
+    _, steps = fit_line(tmp_path, [1] * 4, learning_rate=0.8, warmup=2, decay=0.25, decay_every=3)
+    assert steps == pytest.approx([-0.4, -0.8, -0.8, -0.2], rel=1e-4)
+
+
+def test_validation_runs_without_dropout_or_gradients(tmp_path):
+    modes = []
+
+    def validate(model):
+        modes.append((model.training, torch.is_grad_enabled()))
+        return {"selection_score": 0}
+
+    fit_line(tmp_path, [1], validate)
+    assert modes == [(False, False)]
+
+
+def test_each_epoch_shuffles_afresh(tmp_path):
+    model = torch.nn.Linear(1, 1)
+    draws = []
+
+    def objective(items, epoch):
+        draws.extend([*items, torch.rand(()).item()])
+        return Sums(model.weight.sum(), 1)
+
+    task = Task(lambda epoch, chance: [[chance.random()]], objective, lambda: {"selection_score": 0})
+    fit(model, task, TrainingSettings(epochs=3), 0, tmp_path)
+    assert len(set(draws)) == 6
+
+
+@pytest.mark.parametrize(("epochs", "learnt"), [(1, False), (2, True)])
+def test_the_context_is_learnt_only_from_the_epoch_context_from(tmp_path, epochs, learnt):
+    untrained = tiny.captioner(DATA).context_gates.weight
+    weights, _ = train(tmp_path, epochs=epochs)  # with the context from epoch 1, counted from 0
+    assert weights["context_gates.weight"].equal(untrained) != learnt
+
+
+def test_ctrl_c_within_an_epoch_costs_only_that_epoch(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 10**6)
+    updates = count(1)
+
+    def interrupted(tokens):
+        if next(updates) == 13:  # the third of the third epoch's five
+            raise KeyboardInterrupt
+        return tokens.cross_entropy
+
+    expected, history = train(tmp_path / "unbroken")
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "broken", loss=interrupted)
+    weights, resumed = train(tmp_path / "broken", [3, 4])
+    assert "resuming after epoch 2" in capsys.readouterr().err
+    assert_close(weights, expected, rtol=0, atol=0)
+    assert resumed == history
+
+
+def test_ctrl_c_in_the_first_epoch_saves_nothing(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path, [None])
+    assert not list(tmp_path.iterdir())
+
+
+TERMINATED = """
+import signal, sys, torch
+from pathlib import Path
+from vcap_lib.models.settings import TrainingSettings
+from vcap_lib.training.loop import Sums, Task, fit
+
+def objective(items, epoch):
+    if epoch == 2:
+        signal.raise_signal(signal.SIGTERM)
+    return Sums(model.weight.sum(), 1)
+
+model = torch.nn.Linear(1, 1, bias=False)
+fit(model, Task(lambda *_: [[0]], objective, lambda: {"selection_score": 0}), TrainingSettings(), 0, Path(sys.argv[1]))
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows ends a process without a signal")
+def test_sigterm_saves_the_last_whole_epoch_and_still_ends_the_process(tmp_path, capsys):
+    assert subprocess.run([sys.executable, "-c", TERMINATED, tmp_path]).returncode == -signal.SIGTERM
+    handler = signal.getsignal(signal.SIGTERM)
+    fit_line(tmp_path, [1] * 3)
+    assert "resuming after epoch 2" in capsys.readouterr().err
+    assert signal.getsignal(signal.SIGTERM) == handler

@@ -9,7 +9,9 @@ from pytest import approx
 from torch.testing import assert_close
 
 from vcap_lib import InputError
+from vcap_lib.models.discriminators import DiscriminatorSettings, build_discriminator
 from vcap_lib.models.inputs import gather
+from vcap_lib.models.settings import DISCRIMINATORS
 from vcap_lib.study import Study
 from vcap_lib.text.phrases import dangling_share
 from vcap_lib.text.vocabulary import END, START
@@ -108,3 +110,38 @@ def test_a_continuation_that_cannot_work_is_refused_before_any_training(study_fi
     with pytest.raises(InputError, match=cause):
         study.unit("advinf", 0, overrides).history()
     assert study._cache.seconds == {}
+
+
+def test_a_metric_on_which_lower_is_better_is_subtracted(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "from vcap_lib.evaluation import Metric\n"
+        "class Length(Metric):\n"
+        "    higher_is_better = False\n"
+        "    def statistics(self, captions, references): return {'words': [len(each.split()) for each in captions]}\n"
+        "    def score(self, sums): return sums['words'] / sums['items']\n"
+    )
+    assert rewards({f"{tmp_path}/own.py:Length": 1}, "a dog runs", "dog") == approx([-0.03, -0.01])
+
+
+@pytest.mark.parametrize("kind", DISCRIMINATORS)
+def test_a_discriminator_s_reward_is_its_probability_beside_the_right_partner(kind):
+    network = build_discriminator(kind, DiscriminatorSettings(width=4), DATA.stream_widths, len(DATA.vocabulary)).eval()
+    drawn = [Sampled((4, 5), 3, (6, 7)), Sampled((8,), 2, ())]
+    beside = {
+        "visual": DATA.streams([3, 2]),
+        "language": [],
+        "pairwise": [[(6, 7), ()]],
+        "similarity": [[DATA.retrieved(3)[0], DATA.retrieved(2)[0]]],
+    }
+    expected = network([(4, 5), (8,)], *beside[kind]).tolist()
+    if kind == "pairwise":
+        expected[1] = 0  # a video's first sentence follows none
+    assert Reward({kind: 1}, DATA, {kind: (network, DATA)})(drawn).tolist() == approx(expected, abs=1e-6)
+
+
+def test_samples_are_drawn_without_dropout_and_learnt_from_with_it():
+    model = tiny.captioner(DATA).train()
+    modes = set()
+    model.register_forward_hook(lambda *_: modes.add((torch.is_grad_enabled(), model.training)))
+    Lesson(model, tiny.batch(DATA, "val"), None, lambda drawn: torch.zeros(len(drawn)), 2, 8).sample()
+    assert modes == {(False, False), (True, True)}
