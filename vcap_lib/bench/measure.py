@@ -51,7 +51,8 @@ def race[A, B](ours: Callable[[], A], baseline: Callable[[], B], rounds: int = 3
 @torch.inference_mode()
 def matrix_rate(device: torch.device) -> float:
     """The best GFLOP/s of a large float32 product."""
-    inputs, layer = torch.randn(2048, 2048, device=device), torch.nn.Linear(2048, 2048).to(device)
+    inputs = torch.randn(2048, 2048, device=device)
+    layer = torch.nn.Linear(2048, 2048).to(device)
     return 2 * 2048**3 / min(timed(lambda: layer(inputs))[0] for _ in range(5)) / 1e9
 
 

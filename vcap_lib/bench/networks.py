@@ -48,7 +48,8 @@ def thesis_generator(examples: Examples) -> Generator:
 
 
 def train_generator(data: Path) -> Measurement:
-    examples, chance = thesis_examples(data), random.Random(0)
+    examples = thesis_examples(data)
+    chance = random.Random(0)
     videos = list(examples.split("train").values())
     videos = chance.sample(videos, min(len(videos), _GENERATOR_VIDEOS))
     # The same videos: ours batched by their number of events, as in a study, and the baseline's as they come.
@@ -71,7 +72,8 @@ def train_generator(data: Path) -> Measurement:
 
 
 def train_s2vt(data: Path) -> Measurement:
-    examples, chance = paper_examples(data), random.Random(0)
+    examples = paper_examples(data)
+    chance = random.Random(0)
     chosen = list(examples.video_batches("train", _BATCH, chance))[:4]
     batches = [
         [paragraph for events in batch for paragraph in examples.paragraphs(events, 4, chance)] for batch in chosen
@@ -141,7 +143,9 @@ def _variety(distinct: list[Words], events: int) -> dict[str, float]:
 
 
 def inference(data: Path) -> Measurement:
-    examples, settings, weights = thesis_examples(data), DecodingSettings(), SELECTORS["hybrid"]["weights"]
+    examples = thesis_examples(data)
+    settings = DecodingSettings()
+    weights = SELECTORS["hybrid"]["weights"]
     videos = _held_out(examples, data)
     # Without the context, it trains in a third of the steps. In decoding, the context's work is done all the same.
     model = stand_in(Generator, GeneratorSettings(width=WIDTH, fusion="attention", context_from=100), examples)
@@ -180,9 +184,11 @@ def inference(data: Path) -> Measurement:
 
 
 def sample_transformer(data: Path) -> Measurement:
-    examples, settings = thesis_examples(data), DecodingSettings()
+    examples = thesis_examples(data)
+    settings = DecodingSettings()
     videos = _held_out(examples, data)
-    model, firsts = stand_in(Transformer, TransformerSettings(), examples), [each[0] for each in videos.values()]
+    model = stand_in(Transformer, TransformerSettings(), examples)
+    firsts = [each[0] for each in videos.values()]
     draws = event_draws(0, list(videos), 0, (settings.samples, examples.max_words + 1)).to(examples.device)
 
     def ours() -> Candidates:
@@ -196,7 +202,9 @@ def sample_transformer(data: Path) -> Measurement:
         our_seconds, their_seconds, found, expected = race(ours, baseline)
     counted = Counter(dict(zip(zip(found.event.tolist(), found.words, strict=True), found.count.tolist(), strict=True)))
     same = (counted & Counter((row, words) for row, each in enumerate(expected) for words in each)).total()
-    events, samples = len(firsts), len(firsts) * settings.samples
-    check, work = f"{same:,} of {samples:,} samples are the same", f"{events} events, 100 samples at temperature 0.2"
+    events = len(firsts)
+    samples = len(firsts) * settings.samples
+    check = f"{same:,} of {samples:,} samples are the same"
+    work = f"{events} events, 100 samples at temperature 0.2"
     rates = events / our_seconds, events / their_seconds
     return Measurement(*rates, "events/s", same >= 0.95 * samples, check, work, _variety(found.words, events))

@@ -46,8 +46,10 @@ class PlainGenerator:
     """One sentence for each of some `rows`, by a generator with attention over phrases."""
 
     def __init__(self, model: Generator, inputs: Inputs, rows: Tensor, context: Tensor) -> None:
-        self.model, self.context = model, context
-        streams, events = [inputs.streams[name] for name in model.streams.names], inputs.event[rows]
+        self.model = model
+        self.context = context
+        streams = [inputs.streams[name] for name in model.streams.names]
+        events = inputs.event[rows]
         self.streams = [(stream.steps[events], stream.mask[events]) for stream in streams]
         words, kinds = inputs.phrase_words[rows], inputs.phrase_kinds[rows]
         real = (words != PAD)[..., None]
@@ -80,7 +82,8 @@ class PlainTransformer:
     """A batch of rows for one event. Its prompt is read once, and every row keeps the keys of its own words."""
 
     def __init__(self, model: Transformer, inputs: Inputs, rows: int) -> None:
-        self.model, self.state = model, gather(model.encode(inputs), inputs.event.new_zeros(rows))
+        self.model = model
+        self.state = gather(model.encode(inputs), inputs.event.new_zeros(rows))
         self.hidden = model.output.weight.new_zeros(rows, model.output.in_features)
 
     def project(self) -> list[Slots]:
@@ -149,9 +152,11 @@ def sample_once(
     generator: PlainGenerator | PlainTransformer, draws: Tensor, temperature: float
 ) -> tuple[list[Words], Tensor]:
     """A sentence a row, picked by `draws` (rows, max_words + 1), and the hidden state at each one's end."""
-    projected, last = generator.project(), generator.hidden
+    projected = generator.project()
+    last = generator.hidden
     words = torch.full((len(draws),), START, device=draws.device)
-    ended, columns = torch.zeros_like(words, dtype=torch.bool), []
+    ended = torch.zeros_like(words, dtype=torch.bool)
+    columns = []
     for position, draw in enumerate(draws.T):
         logits = generator.step(words, projected)
         logits[:, [PAD, START, UNKNOWN]] = -torch.inf

@@ -65,7 +65,8 @@ def write_long_video(path: Path, seconds: int, width: int = 640, height: int = 3
 
 
 def frames(data: Path, seconds: int = 600, width: int = 640, height: int = 360) -> Measurement:
-    settings, total = StreamSettings(backbone="none", frames=8), seconds * _RATE // _KEY_EVERY * _KEY_EVERY
+    settings = StreamSettings(backbone="none", frames=8)
+    total = seconds * _RATE // _KEY_EVERY * _KEY_EVERY
     with tempfile.TemporaryDirectory() as scratch:
         clip = Clip("long", Path(scratch, "long.mp4"))
         write_long_video(clip.path, seconds, width, height)
@@ -86,7 +87,8 @@ def frames(data: Path, seconds: int = 600, width: int = 640, height: int = 360) 
 
 
 def extraction(data: Path, name: str = "google/siglip-base-patch16-224", videos: int = 2) -> Measurement:
-    backbone, lowered = load_backbone(name), load_backbone(name, None, "int8")
+    backbone = load_backbone(name)
+    lowered = load_backbone(name, None, "int8")
     settings = StreamSettings(backbone=name, precision="int8")
     with tempfile.TemporaryDirectory() as scratch:
         clips = [Clip(str(number), Path(scratch, f"{number}.mp4")) for number in range(videos)]
@@ -112,7 +114,8 @@ def extraction(data: Path, name: str = "google/siglip-base-patch16-224", videos:
 
 
 def wmd(data: Path) -> Measurement:
-    vectors, chance = load_vectors(), random.Random(0)
+    vectors = load_vectors()
+    chance = random.Random(0)
     words = WordMover(vectors).content_words
     by_activity: dict[str | None, list[str]] = defaultdict(list)
     for video in activitynet(data):
@@ -135,7 +138,8 @@ def wmd(data: Path) -> Measurement:
     same = sum(
         (np.diff([each[caption] for caption in order]) > -1e-4).all() for order, each in zip(orders, sums, strict=True)
     )
-    check, work = f"{same} of {len(sets)} orders are the same", "sets of 10 ActivityNet sentences of one activity"
+    check = f"{same} of {len(sets)} orders are the same"
+    work = "sets of 10 ActivityNet sentences of one activity"
     return Measurement(
         len(sets) / our_seconds, len(sets) / their_seconds, "events/s", bool(same == len(sets)), check, work
     )
@@ -143,7 +147,8 @@ def wmd(data: Path) -> Measurement:
 
 def clustered_vectors(count: int, seed: int, width: int = 768) -> np.ndarray:
     """Unit vectors round 5,000 centres, which lie round 100 themes. Those of one centre have a cosine near 0.67."""
-    fixed, chance = np.random.default_rng(0), np.random.default_rng([1, seed])
+    fixed = np.random.default_rng(0)
+    chance = np.random.default_rng([1, seed])
     centres = fixed.standard_normal((100, width), np.float32).repeat(50, 0) + fixed.standard_normal(
         (5000, width), np.float32
     )
@@ -203,12 +208,11 @@ def _python(*arguments: object) -> str:
 def score(data: Path, rounds: int = 3) -> Measurement:
     said, truth = (first_file(data, f"msrvtt-5k/{name}.json") for name in ("published/lstm_1", "videodatainfo"))
     options = "--references", truth, "--split", "test", "--protocol", "sentence", "--json"
-    ours, theirs = (
-        partial(_python, "-m", "vcap_lib", "score", said, *options),
-        partial(_python, "-c", _PLAIN, said, truth),
-    )
+    ours = partial(_python, "-m", "vcap_lib", "score", said, *options)
+    theirs = partial(_python, "-c", _PLAIN, said, truth)
     our_seconds, their_seconds, printed, expected = race(ours, theirs, rounds)
-    report, plain = json.loads(printed), json.loads(expected.splitlines()[-1])
+    report = json.loads(printed)
+    plain = json.loads(expected.splitlines()[-1])
     gap = max(abs(report["scores"][name] - value) for name, value in zip(_METRICS, plain, strict=True))
     clips = report["coverage"]["reference_videos"]
     work = f"{', '.join(_METRICS)} on {clips:,} test clips of MSR-VTT; vcap adds intervals"

@@ -89,7 +89,8 @@ def activitynet(data: Path) -> list[Video]:
 @cache
 def thesis_examples(data: Path) -> Examples:
     """An event's retrieved caption is one of five training sentences of its activity."""
-    videos, chance = activitynet(data), random.Random(0)
+    videos = activitynet(data)
+    chance = random.Random(0)
     offered: dict[str | None, list[str]] = defaultdict(list)
     for video in videos:
         if len(offered[video.label]) < 5:
@@ -118,7 +119,8 @@ def stand_in[N: Network](kind: type[N], settings: NetworkSettings, examples: Exa
     a few videos' sentences, and each of its units is then repeated. The wide one writes the same, with all its work.
     """
     stage = _NarrowStage(kind, settings, examples)
-    narrow, wide = stage.network(), kind(settings, examples.stream_widths, len(examples.vocabulary))
+    narrow = stage.network()
+    wide = kind(settings, examples.stream_widths, len(examples.vocabulary))
     narrow.load_state_dict(load_file(stage.folder / "weights.safetensors"))
     _add_rare_words(narrow, len(examples.vocabulary))
     widen(narrow, wide)
@@ -127,7 +129,8 @@ def stand_in[N: Network](kind: type[N], settings: NetworkSettings, examples: Exa
 
 def _add_rare_words(model: Network, size: int) -> None:
     """They come last in a vocabulary. Each is read as the unknown token, and is less likely than any common word."""
-    rare, output = size - len(model.output.weight), model.output
+    rare = size - len(model.output.weight)
+    output = model.output
     model.embedding.weight.data = torch.cat([model.embedding.weight, model.embedding.weight[UNKNOWN].expand(rare, -1)])
     output.weight.data = nn.functional.pad(output.weight, (0, 0, 0, rare))
     output.bias.data = nn.functional.pad(output.bias, (0, rare), value=_RARE_LOGIT)
@@ -155,7 +158,8 @@ class _NarrowStage(Stage):
     label = "(a narrow network, trained briefly on ActivityNet's sentences)"
 
     def __init__(self, kind: type[Network], settings: NetworkSettings, examples: Examples) -> None:
-        self.kind, common = kind, Vocabulary(examples.vocabulary.words[:_COMMON_WORDS])
+        self.kind = kind
+        common = Vocabulary(examples.vocabulary.words[:_COMMON_WORDS])
         self.examples = Examples(
             examples.videos[:_VIDEOS],
             examples.features,
