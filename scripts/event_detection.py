@@ -13,7 +13,7 @@ from sklearn.model_selection import GroupKFold
 from torch import nn
 
 from vcap_lib.base.arrays import unit_length
-from vcap_lib.captioning.proposers import PROPOSERS, Course, within
+from vcap_lib.captioning.proposers import PROPOSERS, ProposerData, within
 from vcap_lib.data.model import Event
 from vcap_lib.evaluation import difference, estimate
 from vcap_lib.evaluation.protocols import event_detection
@@ -48,7 +48,7 @@ def cross_validate(data: Path | None, settings: Sequence[str]) -> pd.DataFrame:
         train, val = ([annotated[at] for at in fold if annotated[at][1]] for fold in (kept, held))
         for name in PROPOSERS:
             proposer = getattr(unit.settings.proposers, name)
-            propose = proposer.load(proposer.learn(Course(train, val, scale, 0, fit_to_the_end)))
+            propose = proposer.load(proposer.learn(ProposerData(train, val, scale, 0, fit_to_the_end)))
             for at in held:
                 found = [Event((), *span) for span in within(timelines[at], propose(timelines[at]))]
                 rows.append({"proposer": name, "Events": len(found)} | event_detection(found, videos[at]))

@@ -11,9 +11,9 @@ from PIL import Image
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 from vcap_lib.base.progress import progress, say
+from vcap_lib.chapters.teaching import POCKET_MODEL
 from vcap_lib.data import demo
 from vcap_lib.models.vlm import VlmSettings
-from vcap_lib.study.teaching import POCKET_MODEL
 
 SEED = 2024  # not the demo's, so it sees none of those pictures
 PICTURES, EPOCHS, BATCH = 9600, 5, 32

@@ -13,13 +13,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
+from vcap_lib.study.stage import Stage, build, upstream
 
 from vcap_lib.bench.steps import clustered_vectors
 from vcap_lib.data import CaptionedImage
 from vcap_lib.retrieval.bank import Bank, write_bank_part
 from vcap_lib.retrieval.search import find_neighbours
 from vcap_lib.study import Study
-from vcap_lib.study.stage import Stage, build, upstream
 
 
 def measured(work: Callable[..., object], *arguments: object) -> tuple[float, float]:

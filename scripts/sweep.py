@@ -13,7 +13,7 @@ from vcap_lib.base.progress import say
 from vcap_lib.evaluation import Result
 from vcap_lib.evaluation.java import shared_meteor
 from vcap_lib.study import Study, Unit
-from vcap_lib.study.systems import System
+from vcap_lib.study.unit import System
 from vcap_lib.text.vocabulary import split_words
 
 SPLITS = ("val", "test")

@@ -20,10 +20,12 @@ banks:
 retrieval: {break_ties: true}
 
 text: {min_count: 10}
+transformer: {max_words: 30}
 generator:
-  {width: 128, dropout: 0.1, batch_size: 32, learning_rate: 0.005, decay: 0.6, decay_every: 1, context_from: 1,
-   choose_by: cross-entropy, epochs: 30, patience: 2, min_gain: 0.02}
-s2vt: {width: 256, dropout: 0.2, epochs: 5, batch_size: 32, learning_rate: 0.003, decay: 0.7, decay_every: 1}
+  {max_words: 30, width: 128, dropout: 0.1, batch_size: 32, learning_rate: 0.005, decay: 0.6, decay_every: 1,
+   context_from: 1, choose_by: cross-entropy, epochs: 30, patience: 2, min_gain: 0.02}
+s2vt: {max_words: 28, width: 256, dropout: 0.2, epochs: 5, batch_size: 32, learning_rate: 0.003, decay: 0.7,
+       decay_every: 1}
 discriminators: {width: 64, dropout: 0.2, epochs: 3, rounds: 1, batch_size: 32, learning_rate: 0.004, decay_every: 1}
 
 variants:

@@ -27,6 +27,9 @@ banks:
   - shards: conceptual-captions/shards
 # The defaults of `generator`, `discriminators` and `decoding` are the thesis's.
 
+transformer: {max_words: 30}
+s2vt: {max_words: 28}
+generator: {max_words: 30}
 published_note: >-
   Published rows are single runs from Tables 5.1 and 5.2 of Boran (2020), on 91% of val_1 with one reference.
   These scores have two references and other videos, so they are higher; the study activitynet-thesis compares

@@ -17,10 +17,12 @@ banks:
   - training_events: true
 
 text: {min_count: 2}
+transformer: {max_words: 30}
 generator:
-  {width: 256, epochs: 10, captions_per_event: 2, learning_rate: 0.002, context_from: 3, validate_every: 2,
-   choose_by: CIDEr-D}
-s2vt: {width: 256, epochs: 12, captions_per_event: 2, batch_size: 16, learning_rate: 0.002, decay_every: 3}
+  {max_words: 30, width: 256, epochs: 10, captions_per_event: 2, learning_rate: 0.002, context_from: 3,
+   validate_every: 2, choose_by: CIDEr-D}
+s2vt: {max_words: 28, width: 256, epochs: 12, captions_per_event: 2, batch_size: 16, learning_rate: 0.002,
+       decay_every: 3}
 discriminators: {width: 64, dropout: 0.3, epochs: 6, rounds: 2, learning_rate: 0.003, validate_every: 2}
 
 variants:

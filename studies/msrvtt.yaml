@@ -14,7 +14,9 @@ data:
 streams:
   appearance: {backbone: timm/resnet152.tv_in1k, frames: 40, file: msrvtt/resnet152.h5}
 # The defaults of `s2vt` are the paper's. An epoch is 13 batches, so validating after each would double the time.
-s2vt: {validate_every: 10}
+transformer: {max_words: 30}
+generator: {max_words: 30}
+s2vt: {max_words: 28, validate_every: 10}
 
 published_note: >-
   Published rows are single runs on the 2,990 official test clips, from Table II of Gkountakos et al.;

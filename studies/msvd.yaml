@@ -13,7 +13,9 @@ data:
   file_names: msvd/youtube_mapping.txt
 streams:
   appearance: {backbone: timm/inception_v4.tf_in1k, frames: 40, file: msvd/inception_v4.h5}
-s2vt: {validate_every: 10}
+transformer: {max_words: 30}
+generator: {max_words: 30}
+s2vt: {max_words: 28, validate_every: 10}
 
 published_note: >-
   Published rows are single runs from Table III of Gkountakos et al., on 931 clips split 60/5/35.

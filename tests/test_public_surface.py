@@ -13,9 +13,9 @@ from pydantic import BaseModel
 
 import vcap_lib
 from vcap_lib.cli import app
-from vcap_lib.study.catalogue import SELECTORS, VARIANTS
 from vcap_lib.study.loading import packaged
 from vcap_lib.study.settings import StudySettings
+from vcap_lib.study.variants import SELECTORS, VARIANTS
 
 RECORD = Path(__file__).with_name("public-surface.txt")
 

@@ -10,13 +10,13 @@ import yaml
 from PIL import Image
 
 from vcap_lib.data.model import Event, Video
+from vcap_lib.event_set import EventSet
 from vcap_lib.models.generator import Generator, GeneratorSettings
 from vcap_lib.models.s2vt import S2VT, S2vtSettings
 from vcap_lib.models.transformer import Transformer, TransformerSettings
 from vcap_lib.retrieval.auxiliary import AuxiliaryText
 from vcap_lib.text.phrases import Phrase
 from vcap_lib.text.vocabulary import Vocabulary
-from vcap_lib.training.examples import Examples
 
 ANIMALS = ["dog", "cat", "horse", "bird"]
 ACTIONS = ["runs", "jumps", "sleeps", "eats"]
@@ -103,7 +103,7 @@ def examples(count=12, streams=None, auxiliary=None, noise=None):
     orders = {(event, None): [captions[event % 4]] for event in range(events)}
     auxiliary = auxiliary or AuxiliaryText(orders, {caption: phrases[:at] for at, caption in enumerate(captions)}, {})
     streams = streams or {"appearance": stream(4, 6), "motion": stream(3, 5)}
-    return Examples(videos, streams, Vocabulary.from_sentences(texts), 8, auxiliary, noise=noise)
+    return EventSet(videos, streams, Vocabulary.from_sentences(texts), 8, auxiliary, noise=noise)
 
 
 def captioner(data, kind="attention", width=8):

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from PIL import Image
 from tiny import MINIATURE, write_video
+from vcap_lib.captioning.stored import DESCRIPTION, WEIGHTS
 
 from vcap_lib import InputError
 from vcap_lib.captioning import Model
-from vcap_lib.captioning.stored import DESCRIPTION, WEIGHTS
 from vcap_lib.study import Study
 
 

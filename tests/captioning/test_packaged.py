@@ -1,11 +1,11 @@
 """The model that ships in the package."""
 
 import numpy as np
+from vcap_lib.features.store import import_features
 
 from vcap_lib.captioning import Model
 from vcap_lib.captioning.model import PACKAGED
 from vcap_lib.evaluation import read_references, score
-from vcap_lib.features.store import import_features
 from vcap_lib.features.streams import Rows
 
 GREEDY_YARDSTICK = 40.2  # a plain LSTM's CIDEr-D on the same clips and features

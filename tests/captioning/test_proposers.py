@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vcap_lib.captioning import Timeline
-from vcap_lib.captioning.proposers import Commonest, Course, Learnt, within
+from vcap_lib.captioning.proposers import Commonest, Learnt, ProposerData, within
 from vcap_lib.features.events import lanes
 from vcap_lib.features.streams import Rows
 from vcap_lib.models.spans import overlaps, pick_spans, span_grid
@@ -45,7 +45,7 @@ def test_no_event_is_picked_twice(seed, count):
 
 def test_the_commonest_spans_go_by_the_length_alone_and_a_long_video_is_taken_in_pieces():
     train = [(blind(10), [(0, 5)]), (blind(40), [(10, 20), (30, 40)])] * 3
-    propose = Commonest().load(Commonest().learn(Course(train, [], 1, 0, None)))
+    propose = Commonest().load(Commonest().learn(ProposerData(train, [], 1, 0, None)))
     found = {seconds: within(blind(seconds), propose(blind(seconds))) for seconds in (12, 36, 80)}
     assert found == {12: [(0, 6)], 36: [(9, 18), (27, 36)], 80: [(10, 20), (30, 40), (50, 60), (70, 80)]}
 
@@ -54,7 +54,7 @@ def test_the_network_finds_what_only_the_features_show(tmp_path):
     chance = np.random.default_rng(0)
     train, val, test = ([busy_somewhere(chance) for _ in range(count)] for count in (96, 8, 20))
     learnt = Learnt(steps=12, dropout=0, learning_rate=0.02)
-    state = learnt.learn(Course(train, val, 1, 0, lambda *given: fit(*given, 0, tmp_path)))
+    state = learnt.learn(ProposerData(train, val, 1, 0, lambda *given: fit(*given, 0, tmp_path)))
     propose = learnt.load(state)
     assert sum(within(video, propose(video)) == spans for video, spans in test) >= 18
 

@@ -8,11 +8,11 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from tiny_vlm import TEMPLATE, write_scenes, write_vlm
+from vcap_lib.captioning.vlm.captioner import frame_count
 
 from vcap_lib import InputError
 from vcap_lib.base.hub import SMOL_256M
 from vcap_lib.captioning import Model
-from vcap_lib.captioning.vlm.captioner import frame_count
 from vcap_lib.data import Event, Video
 from vcap_lib.models.vlm import Question, Vlm, VlmSettings
 

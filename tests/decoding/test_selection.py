@@ -4,18 +4,17 @@ import pytest
 import tiny
 import torch
 from pytest import approx
+from vcap_lib.decoding.paragraphs import Decoder
+from vcap_lib.decoding.stepping import NetworkCaptioner
 
 from vcap_lib.bench import plain
-from vcap_lib.decoding.paragraphs import Decoder
 from vcap_lib.decoding.sampling import event_draws, greedy, sample
 from vcap_lib.decoding.scorers import Judges, discriminator_scorer, repeat, siglip_scorer
-from vcap_lib.decoding.searches import Candidates, with_sentences
+from vcap_lib.decoding.searches import Candidates, DecodingSettings, with_sentences
 from vcap_lib.decoding.selectors import Choice, weighted_scores, winners
-from vcap_lib.decoding.stepping import NetworkCaptioner
-from vcap_lib.decoding.turns import DecodingSettings
 from vcap_lib.models.discriminators import DiscriminatorSettings, build_discriminator
 from vcap_lib.models.inputs import Stream
-from vcap_lib.study.catalogue import SELECTORS
+from vcap_lib.study.variants import SELECTORS
 from vcap_lib.text.cider import Cider, Frequencies
 from vcap_lib.text.vocabulary import END
 

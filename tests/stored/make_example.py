@@ -12,10 +12,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 import yaml
+from vcap_lib.study.stages.trained import TrainedStage
 
 from vcap_lib.study import Study
 from vcap_lib.study.results import write_results
-from vcap_lib.study.stages.trained import TrainedStage
 
 TRAINING = {"width": 8, "epochs": 3, "batch_size": 1, "learning_rate": 0.03, "dropout": 0.1, "validate_every": 3}
 STUDY = {

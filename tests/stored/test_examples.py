@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from vcap_lib.study.stage import Stage, build, upstream
 
 from vcap_lib.captioning import Model
 from vcap_lib.data import read_predictions
 from vcap_lib.study import Study
-from vcap_lib.study.stage import Stage, build, upstream
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*.zip")), ids=lambda file: file.stem)

@@ -10,9 +10,10 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+from vcap_lib.study.cache import MANIFEST
+
 from vcap_lib.evaluation.java import shared_meteor
 from vcap_lib.study import Study
-from vcap_lib.study.cache import MANIFEST
 from vcap_lib.text.vectors import load_vectors
 
 home, settings = Path(sys.argv[1]), sys.argv[2:]

@@ -8,10 +8,10 @@ import pytest
 from filelock import FileLock
 from safetensors.torch import load_file
 from tiny import MINIATURE
-
-from vcap_lib.study import Study
 from vcap_lib.study.runner import Run
 from vcap_lib.study.stage import build
+
+from vcap_lib.study import Study
 
 
 def run(file, home, *settings):

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from PIL import Image
 from tiny import BACKBONE, write_video
+from vcap_lib.study.cache import digest
 
 from vcap_lib import InputError
 from vcap_lib.features.extraction import extract_together
 from vcap_lib.study import Study
-from vcap_lib.study.cache import digest
 
 
 @pytest.fixture

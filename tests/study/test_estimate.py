@@ -2,10 +2,10 @@
 
 import pytest
 from tiny import MINIATURE, write_study
-
-from vcap_lib.study import Study, estimate, trial
 from vcap_lib.study.runner import Run
 from vcap_lib.study.stage import build
+
+from vcap_lib.study import Study, estimate, trial
 from vcap_lib.training import loop
 
 

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from PIL import Image
 from tiny import BACKBONE, TRAINING, stories, write_video
+from vcap_lib.study.stage import WaitingForShards, build
 
 from vcap_lib.study import Study
 from vcap_lib.study.loading import packaged
 from vcap_lib.study.results import tables
-from vcap_lib.study.stage import WaitingForShards, build
 
 SMALL = [f"{model}={json.dumps(TRAINING)}" for model in ("generator", "s2vt", "discriminators")] + [
     "decoding.samples=4",

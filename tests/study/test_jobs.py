@@ -9,9 +9,9 @@ from unittest.mock import Mock
 import pytest
 import torch
 from tiny import MINIATURE
+from vcap_lib.study.runner import Run
 
 from vcap_lib.study import Study, jobs
-from vcap_lib.study.runner import Run
 
 BARE_MACHINE = """
 import shutil, socket, sys

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from vcap_lib.study.runner import Run
 
 from vcap_lib.evaluation import Metric
 from vcap_lib.report.rows import scores_frame
 from vcap_lib.study import Study
 from vcap_lib.study.results import tables
-from vcap_lib.study.runner import Run
 
 WEIGHTS = np.ones(1)  # such as a notebook might have loaded
 

@@ -11,9 +11,9 @@ import papermill
 import pytest
 from refresh_chapters import faults
 from tiny import MINIATURE
+from vcap_lib.study.notebooks import all_notebooks
 
 from vcap_lib.study.loading import packaged
-from vcap_lib.study.notebooks import all_notebooks
 
 # The command, with its notebooks taken from another folder.
 VCAP = """

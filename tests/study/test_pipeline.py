@@ -7,7 +7,7 @@ from tiny import write_study
 
 from vcap_lib import InputError
 from vcap_lib.study import Study
-from vcap_lib.study.catalogue import SELECTORS, VARIANTS
+from vcap_lib.study.variants import SELECTORS, VARIANTS
 
 
 def opened(file, home, *settings):

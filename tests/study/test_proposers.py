@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pytest
 from tiny import MINIATURE, write_study
+from vcap_lib.study.runner import Run
 
 from vcap_lib import InputError
 from vcap_lib.captioning import Model
 from vcap_lib.study import Study
-from vcap_lib.study.runner import Run
 
 DENSE = {"extends": "advinf", "protocol": "dense", "selector": "greedy", "also": []}
 LEARNT = {"steps": 6, "dropout": 0, "epochs": 12, "batch_size": 4, "learning_rate": 0.02, "decay": 1}

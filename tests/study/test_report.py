@@ -2,11 +2,11 @@ import json
 
 from bs4 import BeautifulSoup
 from tiny import write_study
+from vcap_lib.study.descriptions import BUILT_IN, description
 
 from vcap_lib.study import Study
-from vcap_lib.study.catalogue import VARIANTS
-from vcap_lib.study.descriptions import BUILT_IN, description
 from vcap_lib.study.results import boards, write_report
+from vcap_lib.study.variants import VARIANTS
 
 
 def test_every_built_in_variant_is_described():

@@ -7,12 +7,12 @@ import tiny
 import torch
 from pytest import approx
 
+from vcap_lib.event_set import Noise
 from vcap_lib.models.inputs import NOUN, VERB
 from vcap_lib.retrieval.auxiliary import AuxiliaryText
 from vcap_lib.study import Study
 from vcap_lib.text import Phrase
 from vcap_lib.text.vocabulary import END, PAD
-from vcap_lib.training.examples import Noise
 
 
 def test_a_row_has_the_phrases_that_were_ordered_for_its_own_sentence():

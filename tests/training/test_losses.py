@@ -9,13 +9,13 @@ from pytest import approx
 from torch.testing import assert_close
 
 from vcap_lib import InputError
+from vcap_lib.event_set import Batch
 from vcap_lib.models.inputs import Sentences
 from vcap_lib.study import Study
 from vcap_lib.text import cluster_words
 from vcap_lib.text.vocabulary import END
 from vcap_lib.training import ClusterLoss, Tokens
 from vcap_lib.training.captioning import teacher_forced
-from vcap_lib.training.examples import Batch
 from vcap_lib.training.losses import scaled_cross_entropy
 
 MAN, GUY, RUNS, JOGS = range(4, 8)

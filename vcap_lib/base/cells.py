@@ -1,4 +1,4 @@
-"""A function or class from a notebook's cell, written out as a module with all that it uses.
+"""A function or class that is given as an object, as from a notebook's cell, written out as a module with all it uses.
 
 The object itself is what runs. The module is what the cache knows it by, and what a saved model carries.
 """
@@ -7,113 +7,190 @@ import ast
 import builtins
 import hashlib
 import inspect
+import linecache
 import pickle
+import symtable
 import sys
 import uuid
+from collections.abc import Iterator
 from contextlib import suppress
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import FunctionType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
-from vcap_lib.base.code import checksum, meaning, with_neighbours
-from vcap_lib.base.definitions import definition_of, functions_of, outer_names, require_unedited
+from vcap_lib.base.code import ast_hash, checksum, is_installed, own_imports
 from vcap_lib.base.errors import InputError, some
+from vcap_lib.base.plugins import Part
+
+type Definition = ast.FunctionDef | ast.ClassDef | ast.Lambda
 
 _CHANGING = {"append", "extend", "add", "update", "setdefault"}
 
 
-class Cell:
+class CellPart(Part):
+    """It is known by its code and by the values that it uses, as they are when this object is made."""
+
     def __init__(self, value: Any) -> None:
         name = getattr(value, "__name__", type(value).__name__)
-        self.value, self.name = value, name if name.isidentifier() else "function"
+        self.name = name if name.isidentifier() else "function"
+        self.value = value
+        self._module = _Module(self.name, value)
+        self._expected = dict(self._module.hashes)  # copies of this part share it
+        self.sources = {"cell.py": self._module.source()} | self._module.files
+
+        # What cannot be hashed is never taken for an earlier one.
+        once = uuid.uuid4().hex if self._module.has_unhashed else ""
+        self._identity = checksum(repr([self._module.hashes, once]).encode())
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, CellPart) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def name_in_keys(self) -> str:
+        return f"{self.name} {self._identity}"
+
+    def code(self) -> dict[str, str]:
+        """Its name in keys covers its code."""
+        return {}
+
+    def require_current(self) -> None:
+        for name, then in self._module.definitions.items():
+            now = vars(sys.modules[then.__module__]).get(name, then)
+            if now is not then and _source_of(now) != _source_of(then):
+                raise InputError(f"{name} has been defined again since it was given to the study. Give it again")
+
+    def require_same_values(self) -> None:
+        now = _Module(self.name, self.value).hashes
+        if changed := [name for name in now | self._expected if now.get(name) != self._expected.get(name)]:
+            raise InputError(f"{some(changed)} has changed since {self.name} was given to the study. Give it again")
+
+    def accept_values(self) -> None:
+        self._expected.clear()
+        self._expected.update(_Module(self.name, self.value).hashes)
+
+    def require_whole(self) -> None:
+        if self._module.unwritten:
+            raise InputError(
+                f"{self.name} cannot be saved with a model, as {some(self._module.unwritten)} cannot be written as "
+                f"code. Put it into a file, and name it as 'file.py:{self.name}'"
+            )
+
+
+class _Module:
+    """The lines that define a value under a name, and a hash of each thing that they use."""
+
+    def __init__(self, name: str, value: Any) -> None:
+        self.hashes: dict[str, str] = {}
+        self.files: dict[str, bytes] = {}  # the user's own modules that it imports
+        self.definitions: dict[str, Any] = {}  # the functions and classes that stand at the top level of their module
+        self.unwritten: list[str] = []  # the names of objects that are no code
+        self.has_unhashed = False
         self._home = getattr(value, "__module__", None)
         self._seen: dict[str, Any] = {}
         self._lines: list[str] = []
-        self._marks: list[str] = []  # what tells this code from other code
-        self._neighbours: dict[str, bytes] = {}
-        self._unwritten: list[str] = []
-        if self._is_the_users(self._home):
-            require_unedited(sys.modules.get(str(self._home)))
-        self._add(self.name, value)
-        self.identity = checksum(" ".join([*self._marks, *map(meaning, self._neighbours.values())]).encode())
+        if _is_the_users(self._home):
+            _require_unedited(sys.modules.get(str(self._home)))
+        self._add(name, value)
+        self._add_imports()
 
-    def require_whole(self) -> None:
-        if self._unwritten:
-            raise InputError(
-                f"{self.name} cannot be saved with a model, as {some(self._unwritten)} cannot be written as code. "
-                f"Put it into a file, and name it as 'file.py:{self.name}'"
-            )
+    def source(self) -> bytes:
+        return "\n\n".join([*self._lines, ""]).encode()
 
-    def files(self, name: str) -> dict[str, bytes]:
-        return {name: "\n\n".join([*self._lines, ""]).encode()} | self._neighbours
+    def _note(self, name: str, content_hash: str) -> None:
+        self.hashes[name] = self.hashes.get(name, "") + content_hash
 
-    def _write(self, line: str) -> None:
+    def _write(self, name: str, line: str) -> None:
         self._lines.append(line)
-        self._marks.append(meaning(line.encode()))
+        self._note(name, ast_hash(line.encode()))
 
     def _add(self, name: str, value: Any, is_scratch: bool = False) -> None:
         if name in self._seen:
             if self._seen[name] is not value:  # two closures give one name two values
-                self._add_opaque(name, value)
+                self._add_object(name, value)
             return
         self._seen[name] = value
         module = getattr(value, "__module__", None)
+        own_name = str(getattr(value, "__name__", ""))
         if isinstance(value, ModuleType):
-            self._carry(value)
-            self._write(f"import {value.__name__} as {name}")
-        elif module == self._home and self._is_the_users(module) and isinstance(value, type | FunctionType):
+            self._write(name, f"import {value.__name__} as {name}")
+        elif module == self._home and _is_the_users(module) and isinstance(value, type | FunctionType):
             self._add_definition(name, value)
-        elif module != "__main__" and getattr(sys.modules.get(str(module)), _name(value), None) is value:
-            self._carry(sys.modules[str(module)])
-            self._write(f"from {module} import {_name(value)} as {name}")
-        elif (literal := _literal(value)) and is_scratch:
-            self._lines.append(f"{name} = {literal}")
-        elif literal:
-            self._write(f"{name} = {literal}")
+        elif module != "__main__" and getattr(sys.modules.get(str(module)), own_name, None) is value:
+            self._write(name, f"from {module} import {own_name} as {name}")
         elif is_scratch:
-            self._lines.append(f"{name} = {type(value).__name__}()")
+            self._lines.append(f"{name} = {_literal(value) or type(value).__name__ + '()'}")
+        elif literal := _literal(value):
+            self._write(name, f"{name} = {literal}")
+        elif module == self._home and isinstance(getattr(value, "__wrapped__", None), FunctionType):
+            self._add_definition(name, value)  # as under functools.cache
         else:
-            self._add_opaque(name, value)
+            self._add_object(name, value)
 
     def _add_definition(self, name: str, value: Any) -> None:
-        if (node := definition_of(value)) is None:
-            self._add_opaque(name, value)
+        node = _definition_of(value)
+        if node is None:
+            self._add_object(name, value)
             return
-        source, own_name = ast.unparse(node), getattr(node, "name", None)
+        source = ast.unparse(node)
+        own_name = getattr(node, "name", None)
         scope = dict(vars(sys.modules.get(value.__module__, builtins)))
-        for function in functions_of(value):
+        if scope.get(name) is value:
+            self.definitions[name] = value
+        for function in _functions_of(value):
             scope |= function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
-            self._marks.append(_fingerprint([function.__defaults__, function.__kwdefaults__]))
+            self._note(name, self._hash([function.__defaults__, function.__kwdefaults__]))
         changed = _changed_names(node)
-        for used in outer_names(source):
+        for used in _outer_names(source):
             if used in scope and used != own_name:
                 # A log or a memo that the code fills itself is no part of what the code is.
                 self._add(used, scope[used], used in changed and type(scope[used]) in (list, dict, set))
-        self._write(source if own_name else f"{name} = {source}")
+        self._write(name, source if own_name else f"{name} = {source}")
         if own_name not in (None, name):
-            self._write(f"{name} = {own_name}")
+            self._write(name, f"{name} = {own_name}")
 
-    def _add_opaque(self, name: str, value: Any) -> None:
-        self._unwritten.append(name)
-        self._marks.append(_fingerprint(value))
+    def _add_object(self, name: str, value: Any) -> None:
+        self.unwritten.append(name)
+        self._note(name, self._hash(value))
 
-    def _carry(self, module: ModuleType) -> None:
-        if self._is_the_users(module.__name__) and module.__file__:
-            require_unedited(module)
-            file = Path(module.__file__)
-            depth = module.__name__.count(".") + (file.name == "__init__.py")
-            self._neighbours |= with_neighbours(file, file.parents[depth])
+    def _add_imports(self) -> None:
+        for path, file in own_imports(self.source(), Path.cwd()).items():
+            _require_unedited(sys.modules.get(path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")))
+            self.files[path] = file.read_bytes()
+            self._note(path, ast_hash(self.files[path]))
 
-    @staticmethod
-    def _is_the_users(module: str | None) -> bool:
-        if str(module).partition(".")[0] in {*sys.stdlib_module_names, "vcap_lib"}:
-            return False
-        file = getattr(sys.modules.get(str(module)), "__file__", None) or ""
-        return not {"site-packages", "dist-packages"} & set(Path(file).parts)
+    def _hash(self, value: Any) -> str:
+        """Of any object's content. The pickle is only hashed, and never loaded."""
+        import cloudpickle
+        import torch
+
+        content = hashlib.sha256()
+
+        class Hasher(cloudpickle.Pickler):
+            def persistent_id(self, part: Any) -> str | None:
+                if not isinstance(part, torch.Tensor):  # whose own pickle holds its address
+                    return None
+                content.update(part.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
+                return f"{part.dtype} {part.shape}"
+
+        try:
+            Hasher(SimpleNamespace(write=content.update)).dump(value)
+        except (TypeError, ValueError, RuntimeError, pickle.PicklingError):
+            self.has_unhashed = True
+            return type(value).__name__
+        return content.hexdigest()
 
 
-def _name(value: Any) -> str:
-    return str(getattr(value, "__name__", ""))
+def _is_the_users(module: str | None) -> bool:
+    if str(module).partition(".")[0] in sys.stdlib_module_names:
+        return False
+    file = getattr(sys.modules.get(str(module)), "__file__", None)
+    return not (file and is_installed(Path(file)))
 
 
 def _literal(value: Any) -> str | None:
@@ -122,8 +199,8 @@ def _literal(value: Any) -> str | None:
         return f"{type(value).__name__}({items})"  # a set's own order differs from process to process
     if type(value) in (str, bytes, int, float, bool, type(None), tuple, list, dict):
         with suppress(ValueError, SyntaxError):
-            ast.literal_eval(text := repr(value))
-            return text
+            ast.literal_eval(repr(value))
+            return repr(value)
     return None
 
 
@@ -137,22 +214,64 @@ def _changed_names(definition: ast.AST) -> set[str]:
     }
 
 
-def _fingerprint(value: Any) -> str:
-    """Of any object's content. The pickle is only hashed. What cannot be pickled is never taken for an earlier one."""
-    import cloudpickle
-    import torch
+def _outer_names(source: str) -> list[str]:
+    """The names that this source uses and does not bind."""
 
-    content = hashlib.sha256()
+    def names(table: symtable.SymbolTable) -> Iterator[str]:
+        yield from (each.get_name() for each in table.get_symbols() if each.is_global() and each.is_referenced())
+        yield from (name for child in table.get_children() for name in names(child))
 
-    class Hasher(cloudpickle.Pickler):
-        def persistent_id(self, part: Any) -> str | None:
-            if not isinstance(part, torch.Tensor):  # whose own pickle holds its address
-                return None
-            content.update(part.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
-            return f"{part.dtype} {part.shape}"
+    return sorted(set(names(symtable.symtable(source, "cell", "exec"))))
 
-    try:
-        Hasher(SimpleNamespace(write=content.update)).dump(value)
-    except (TypeError, ValueError, RuntimeError, pickle.PicklingError):
-        return uuid.uuid4().hex
-    return content.hexdigest()
+
+def _functions_of(value: Any) -> list[FunctionType]:
+    """A function without its decorators, or a class's own methods."""
+    members = vars(value).values() if isinstance(value, type) else [value]
+    plain = (inspect.unwrap(getattr(each, "__func__", each)) for each in members if not isinstance(each, type))
+    own = (each for each in plain if isinstance(each, FunctionType) and each.__module__ == value.__module__)
+    return [each for each in own if each.__code__.co_filename != "<string>"]  # a dataclass's are generated
+
+
+def _source_of(value: Any) -> str | None:
+    node = _definition_of(value) if hasattr(value, "__name__") and hasattr(value, "__module__") else None
+    return ast.unparse(node) if node else None
+
+
+def _definition_of(value: Any) -> Definition | None:
+    if functions := _functions_of(value):
+        code = functions[0].__code__
+        nodes = _definitions_in("".join(linecache.getlines(code.co_filename)), value.__name__)
+        found = [node for node in nodes if _first_line(node) <= code.co_firstlineno <= (node.end_lineno or 0)]
+        return found[0] if len(found) == 1 else None
+
+    # Nothing says where a class without methods stood, so it is taken to be the last of its name.
+    home = sys.modules.get(value.__module__)
+    sources = getattr(home, "In", None) or ["".join(linecache.getlines(getattr(home, "__file__", "")))]
+    return next((node for source in reversed(sources) for node in _definitions_in(source, value.__name__)), None)
+
+
+def _definitions_in(source: str, name: str) -> list[Definition]:
+    with suppress(SyntaxError):
+        nodes = (node for node in ast.walk(ast.parse(source)) if isinstance(node, Definition.__value__))
+        return [node for node in nodes if getattr(node, "name", "<lambda>") == name]
+    return []
+
+
+def _first_line(node: Definition) -> int:
+    return min(each.lineno for each in (node, *getattr(node, "decorator_list", [])))
+
+
+def _require_unedited(module: ModuleType | None) -> None:
+    """Otherwise what the loaded code gives would be stored as the result of the edited code."""
+    loader = getattr(module, "__loader__", None)
+    if not isinstance(loader, SourceFileLoader):
+        return
+
+    def nested(code: CodeType) -> set[CodeType]:
+        return {code}.union(*(nested(each) for each in code.co_consts if isinstance(each, CodeType)))
+
+    on_disk = nested(compile(loader.get_data(loader.path), loader.path, "exec", dont_inherit=True))
+    members = [each for each in vars(module).values() if isinstance(each, type | FunctionType)]
+    loaded = {function.__code__ for each in members for function in _functions_of(each)}
+    if any(code.co_filename == loader.path for code in loaded - on_disk):
+        raise InputError(f"{loader.path} has changed since it was imported. Restart, or name it as 'file.py:Name'")

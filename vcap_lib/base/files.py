@@ -4,6 +4,7 @@ import codecs
 import json
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -108,6 +109,32 @@ def parse_json(text: str, path: Path) -> Any:
 
 def read_json(path: Path, encoding: str | None = None) -> Any:
     return parse_json(read_text(path, encoding), path)
+
+
+def files_in(path: Path) -> list[Path]:
+    """The file itself, or a folder's files at any depth, without hidden ones and Python's bytecode."""
+    if not path.is_dir():
+        return [path] if path.is_file() else []
+    files = []
+    for parent, folders, names in path.walk(follow_symlinks=True):
+        folders[:] = [name for name in folders if not name.startswith(".") and name != "__pycache__"]
+        files += [parent / name for name in names if not name.startswith(".")]
+    return sorted(file for file in files if file.is_file())
+
+
+def stamps(path: Path) -> list[tuple[str, int, int, int]]:
+    """The name, size and times of each of `files_in`. They change whenever one is written."""
+    statuses = {str(file): file.stat() for file in files_in(path)}
+    return [(name, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for name, each in statuses.items()]
+
+
+def link_or_copy(file: Path, target: Path) -> None:
+    """For files that are only ever replaced, and never written in place."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        target.hardlink_to(file.resolve())
+    except OSError:
+        shutil.copyfile(file, target)
 
 
 @contextmanager

@@ -1,83 +1,201 @@
-"""A setting that picks a part takes a built-in name, `file.py:Name`, or from Python the object itself."""
+"""A user's own parts. A setting that picks a part takes a built-in name, `file.py:Name`, or a function or class."""
 
+import inspect
 import re
 import sys
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
+from functools import cached_property
+from importlib import invalidate_caches
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
-from vcap_lib.base.cells import Cell
-from vcap_lib.base.code import with_neighbours
+from vcap_lib.base.code import ast_hash, imported, own_imports
 from vcap_lib.base.errors import InputError, unknown
+from vcap_lib.base.files import stamps
 
 REFERENCE = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
 
-_cells: dict[str, Cell] = {}
+
+class Part:
+    """A user's function or class, with all that its results depend on."""
+
+    name: str  # for people to read
+    value: Any
+    sources: dict[str, bytes]  # its code as files, its own first
+    paths: Sequence[Path] = ()  # the files and folders that it reads
+
+    def reading(self, paths: Iterable[Path]) -> Self:
+        """A copy that also depends on these files and folders."""
+        part = copy(self)
+        part.paths = [*self.paths, *paths]
+        return part
+
+    @property
+    def folder(self) -> Path:
+        """Where relative paths in its code may start."""
+        return Path.cwd()
+
+    def state(self) -> str:
+        """Changes with its code and with the files that it reads."""
+        return repr([self.name_in_keys(), self.code(), list(map(stamps, self.paths))])
+
+    def name_in_keys(self) -> str:
+        return self.name
+
+    def code(self) -> dict[str, str]:
+        """A hash of each of its files. Docstrings count, as one may be a prompt."""
+        return {path: ast_hash(source) for path, source in self.sources.items()}
+
+    def imports(self) -> set[str]:
+        return {name for source in self.sources.values() for name in imported(source)}
+
+    def require_current(self) -> None:
+        """Refuse if its code has been edited since this object was made."""
+
+    def require_same_values(self) -> None:
+        """Refuse if it would no longer run on the values that it had when this object was made."""
+
+    def accept_values(self) -> None:
+        """After it has run: what it has changed itself is no reason to refuse."""
+
+    def require_whole(self) -> None:
+        """Refuse if `sources` are not enough to run it in another process."""
 
 
-def with_references(value: Any) -> Any:
-    """Settings hold text, so each function or class among them gives way to a name that `look_up` knows."""
-    if isinstance(value, dict):
-        return {with_references(key): with_references(each) for key, each in value.items()}
-    if not callable(value):
-        return value
-    cell = Cell(value)
-    _cells[reference := f"cell-{cell.identity}.py:{cell.name}"] = cell
-    return reference
+type PartName = str | Part
 
 
-def look_up(kind: str, name: str, built_in: Mapping[str, Any]) -> Any:
-    if name in built_in:
-        return built_in[name]
-    if name in _cells:
-        return _cells[name].value
-    reference = REFERENCE.fullmatch(name)
-    if reference is None:
-        raise unknown(kind, name, built_in)
-    file = Path(reference["file"])
-    if not file.is_file():
-        raise InputError(f"{file}: no such file, so the {kind} '{reference['name']}' cannot be loaded")
-    members = vars(_load(file, tuple(with_neighbours(file, file.parent).items())))
-    if reference["name"] not in members:
-        raise unknown(f"name in {file}:", reference["name"], [key for key in members if not key.startswith("_")])
-    return members[reference["name"]]
+class FilePart(Part):
+    """`file.py:Name`. The file is imported when the part is first needed, and an edit after that does not reach it."""
+
+    def __init__(self, reference: str) -> None:
+        file, _, self.member = reference.rpartition(":")
+        self.file = Path(file)
+        self.name = f"{self.file.name}:{self.member}"
+
+    def __repr__(self) -> str:
+        return f"{self.file}:{self.member}"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, str | FilePart) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent
+
+    @cached_property
+    def _loaded(self) -> tuple[ModuleType, dict[str, bytes]]:
+        if not self.file.is_file():
+            raise InputError(f"{self.file}: no such file, so '{self.member}' cannot be loaded")
+        module = _import_file(self.file.resolve(), self.paths)
+        return module, self._read_sources()
+
+    def _read_sources(self) -> dict[str, bytes]:
+        source = self.file.read_bytes()
+        others = own_imports(source, self.file.resolve().parent)
+        return {self.file.name: source} | {path: file.read_bytes() for path, file in others.items()}
+
+    @property
+    def sources(self) -> dict[str, bytes]:  # type: ignore[override]
+        return self._loaded[1]
+
+    @property
+    def value(self) -> Any:
+        members = vars(self._loaded[0])
+        if self.member not in members:
+            raise unknown(f"name in {self.file}:", self.member, [key for key in members if not key.startswith("_")])
+        return members[self.member]
+
+    def require_current(self) -> None:
+        now = self._read_sources() if self.file.is_file() else self.sources
+        if self.code() != {path: ast_hash(source) for path, source in now.items()}:
+            raise InputError(f"{self.name} has been edited since this unit was made. Get a new unit from the study")
 
 
-def code_of(name: str) -> dict[str, bytes]:
-    """The files that make a user's part, its own first; none for a built-in one."""
-    if name in _cells:
-        return _cells[name].files(name.partition(":")[0])
-    reference = REFERENCE.fullmatch(name)
-    return with_neighbours(file, file.parent) if reference and (file := Path(reference["file"])).is_file() else {}
+def _import_file(file: Path, paths: Sequence[Path]) -> ModuleType:
+    """Import it like a script. It is imported anew once it, one of its own imports or one of `paths` has changed.
+
+    So a notebook sees an edit without a restart, and a model that the module keeps in memory follows its checkpoint.
+    """
+    name = f"vcap_plugin_{file.stem}"
+    source = file.read_bytes()
+    module = sys.modules.get(name)
+    if module is None or module.__file__ != str(file) or _has_changed(module, [file, *paths]):
+        others = own_imports(source, file.parent)
+        _forget_if_changed(others, paths)
+        if others:
+            sys.path.insert(0, str(file.parent))
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(file)
+        _run(source, module)
+
+    others = own_imports(source, file.parent)  # with what it has put on `sys.path`
+    seen = {path: stamps(path) for path in [file, *others.values(), *paths]}
+    for each in [module, *filter(None, map(sys.modules.get, map(_module_name, others)))]:
+        vars(each).setdefault("__stamps__", {}).update(seen)
+    return module
 
 
-def whole_code_of(name: str) -> dict[str, bytes]:
-    """The same, for use in another process. A cell's part may lean on objects that only this one has."""
-    if name in _cells:
-        _cells[name].require_whole()
-    return code_of(name)
+def _module_name(path: str) -> str:
+    return path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
-def short_name(name: str) -> str:
-    """For people to read: without a file's folder."""
-    return _cells[name].name if name in _cells else Path(name).name
+def _has_changed(module: ModuleType, paths: Sequence[Path]) -> bool:
+    """Whether any of its code or of these paths is no longer as the module met it."""
+    seen = vars(module).get("__stamps__")
+    if seen is None:
+        return True
+    return any(stamps(path) != then for path, then in seen.items() if path.suffix == ".py" or path in paths)
 
 
-@cache
-def _load(file: Path, sources: tuple[tuple[str, bytes], ...]) -> ModuleType:
-    """The sources are part of the cache key, so that a notebook sees an edit without a restart."""
-    for path, _ in sources[1:]:
-        sys.modules.pop(path.removesuffix(".py").removesuffix("/__init__").replace("/", "."), None)
-    if len(sources) > 1:
-        sys.path.insert(0, str(file.parent))  # as for a script
-    module = sys.modules[f"vcap_plugin_{file.stem}"] = ModuleType(f"vcap_plugin_{file.stem}")
-    module.__file__ = str(file)
+def _forget_if_changed(files: Mapping[str, Path], paths: Sequence[Path]) -> None:
+    loaded = {_module_name(path): file for path, file in files.items() if _module_name(path) in sys.modules}
+    for name, file in loaded.items():
+        module = sys.modules[name]
+        if Path(module.__file__ or "").resolve() != file or _has_changed(module, paths):
+            for each in loaded:
+                del sys.modules[each]
+            invalidate_caches()
+            return
+
+
+def _run(source: bytes, module: ModuleType) -> None:
     # Python would trust stored bytecode after an edit that kept the file's size, within the same second.
-    writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    writes_bytecode = sys.dont_write_bytecode
+    sys.dont_write_bytecode = True
     try:
-        exec(compile(sources[0][1], file, "exec"), vars(module))
+        exec(compile(source, str(module.__file__), "exec"), vars(module))
+    except BaseException:
+        del sys.modules[module.__name__]
+        raise
     finally:
         sys.dont_write_bytecode = writes_bytecode
-    return module
+
+
+def look_up(kind: str, name: PartName, built_in: Mapping[str, Any]) -> Any:
+    """The function or class that a setting names. `kind` is for the message."""
+    if isinstance(name, Part):
+        return name.value
+    if name in built_in:
+        return built_in[name]
+    if REFERENCE.fullmatch(name):
+        return FilePart(name).value
+    raise unknown(kind, name, built_in)
+
+
+def short_name(name: PartName) -> str:
+    """For people to read: without a file's folder."""
+    return name.name if isinstance(name, Part) else Path(name).name
+
+
+def require_callable(function: Callable[..., Any], name: PartName, given: str, options: Mapping[str, Any]) -> None:
+    """Refuse a function that cannot take one argument, which `given` describes, and these keyword arguments."""
+    try:
+        inspect.signature(function).bind(None, **options)
+    except TypeError as error:
+        raise InputError(f"{short_name(name)} cannot be called with {given} and its options: {error}") from None

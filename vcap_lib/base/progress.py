@@ -9,7 +9,6 @@ from typing import TextIO
 from tqdm import tqdm
 
 FOR_THE_REPORT = "VCAP_FOR_THE_REPORT"  # set in the notebooks that `vcap run` executes
-_ALARMS = ("warning:", "stale:")
 _speaker = ""
 
 
@@ -27,7 +26,7 @@ def _stream() -> TextIO:
 
 
 def say(message: str) -> None:
-    tqdm.write(_speaker + message, file=sys.stderr if message.startswith(_ALARMS) else _stream())
+    tqdm.write(_speaker + message, file=sys.stderr if message.startswith("warning:") else _stream())
 
 
 def progress_bar(done: int, total: int, shown: bool) -> tqdm:
@@ -44,3 +43,9 @@ def progress[T](items: Iterable[T], label: str, total: int | None = None) -> Ite
     interval = 0.2 if sys.stderr.isatty() else 15
     timing = {"delay": interval * 2, "mininterval": interval, "maxinterval": 60}
     return tqdm(items, desc=label, total=total, disable=bool(_speaker), leave=False, file=_stream(), **timing)
+
+
+def duration(seconds: float) -> str:
+    if seconds > 5400:
+        return f"{seconds / 3600:,.1f} h"
+    return f"{seconds / 60:.0f} min" if seconds > 90 else f"{seconds:.0f} s"

@@ -2,8 +2,12 @@
 
 import platform
 import re
+import shutil
+import subprocess
 from contextlib import suppress
+from functools import cache
 from importlib import metadata
+from pathlib import Path
 
 from vcap_lib import __version__
 
@@ -21,3 +25,12 @@ def versions() -> dict[str, str]:
         with suppress(metadata.PackageNotFoundError):
             found[name] = metadata.version(name)
     return found
+
+
+@cache
+def code_version() -> str:
+    checkout = Path(__file__).resolve().parents[2]
+    if not (checkout / ".git").exists() or not shutil.which("git"):
+        return __version__
+    commit = subprocess.run(["git", "rev-parse", "--short", "HEAD"], cwd=checkout, capture_output=True, text=True)
+    return f"{__version__} at {commit.stdout.strip() or 'an unknown commit'}"

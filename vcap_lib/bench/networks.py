@@ -16,12 +16,12 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.bench import plain
 from vcap_lib.bench.measure import FlopCounter, Measurement, race
 from vcap_lib.bench.workloads import WIDTH, paper_examples, stand_in, thesis_examples
-from vcap_lib.decoding.paragraphs import Decoder
+from vcap_lib.captioners.network import NetworkCaptioner
+from vcap_lib.decoding.decoder import Decoder
 from vcap_lib.decoding.sampling import event_draws, sample
-from vcap_lib.decoding.scorers import discriminator_scorer
-from vcap_lib.decoding.searches import Candidates
-from vcap_lib.decoding.stepping import NetworkCaptioner
-from vcap_lib.decoding.turns import DecodingSettings
+from vcap_lib.decoding.searches import Candidates, DecodingSettings
+from vcap_lib.decoding.selectors import SelectorSettings
+from vcap_lib.event_set import Batch, EventSet
 from vcap_lib.models.discriminators import DiscriminatorSettings, build_discriminator
 from vcap_lib.models.generator import Generator, GeneratorSettings
 from vcap_lib.models.inputs import Words
@@ -29,9 +29,8 @@ from vcap_lib.models.network import Network
 from vcap_lib.models.s2vt import S2VT, S2vtSettings
 from vcap_lib.models.settings import TrainingSettings
 from vcap_lib.models.transformer import Transformer, TransformerSettings
-from vcap_lib.study.catalogue import SELECTORS
+from vcap_lib.study.variants import SELECTORS
 from vcap_lib.training.captioning import Paragraphs, teacher_forced
-from vcap_lib.training.examples import Batch, Examples
 from vcap_lib.training.loop import make_optimizer, update
 from vcap_lib.training.losses import cross_entropy
 
@@ -41,7 +40,7 @@ _VIDEOS, _EVENTS = 16, 3
 _BASELINE_SAMPLES = 10  # each sample is a pass of its own, so the time of 100 follows from these
 
 
-def thesis_generator(examples: Examples) -> Generator:
+def thesis_generator(examples: EventSet) -> Generator:
     torch.manual_seed(0)
     settings = GeneratorSettings(width=WIDTH, fusion="attention")
     return Generator(settings, examples.stream_widths, len(examples.vocabulary)).to(examples.device)
@@ -90,7 +89,7 @@ def train_s2vt(data: Path) -> Measurement:
 
 def _compare[M: Network](
     model: M,
-    examples: Examples,
+    examples: EventSet,
     our_batches: Sequence[Paragraphs],
     their_batches: Sequence[Paragraphs],
     baseline: Callable[[M, Batch], Tensor],
@@ -128,7 +127,7 @@ def _compare[M: Network](
     return Measurement(count / our_seconds, count / their_seconds, unit, error < 1e-3, check, work, details)
 
 
-def _held_out(examples: Examples, data: Path) -> dict[str, range]:
+def _held_out(examples: EventSet, data: Path) -> dict[str, range]:
     """With equally many events in every video, a baseline wastes nothing on videos that have ended."""
     videos = [(name, events) for name, events in examples.split("val").items() if len(events) == _EVENTS]
     if not videos:
@@ -152,8 +151,7 @@ def inference(data: Path) -> Measurement:
     # A discriminator's work does not depend on its weights, so these are left untrained.
     sizes = DiscriminatorSettings(), examples.stream_widths, len(examples.vocabulary)
     discriminators = {kind: build_discriminator(kind, *sizes).to(examples.device).eval() for kind in weights}
-    scorers = {kind: discriminator_scorer(each) for kind, each in discriminators.items()}
-    decoder = Decoder(NetworkCaptioner(model), "sample", settings, scorers, weights)
+    decoder = Decoder(NetworkCaptioner.of(model), SelectorSettings(weights=weights), settings, 0, discriminators)
     distinct: list[Words] = []
 
     def ours() -> None:

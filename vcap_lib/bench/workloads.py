@@ -16,20 +16,21 @@ from torch import nn
 from vcap_lib.base.device import best_device
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.weights import save_weights
+from vcap_lib.cache.builder import Builder
+from vcap_lib.cache.stage import Stage
+from vcap_lib.cache.store import Cache, default_root
 from vcap_lib.data.annotations import read_labels, read_videos
 from vcap_lib.data.model import Video
+from vcap_lib.event_set import EventSet
 from vcap_lib.features.events import EventFeatures
 from vcap_lib.models.layers import StreamProjection
 from vcap_lib.models.network import Network
 from vcap_lib.models.settings import NetworkSettings
 from vcap_lib.models.transformer import Block
 from vcap_lib.retrieval.auxiliary import AuxiliaryText, Orders
-from vcap_lib.study.cache import Cache, default_root
-from vcap_lib.study.stage import Stage
 from vcap_lib.text.phrases import extract_phrases
 from vcap_lib.text.vocabulary import UNKNOWN, Vocabulary
 from vcap_lib.training.captioning import captioning_task
-from vcap_lib.training.examples import Examples
 from vcap_lib.training.loop import fit
 from vcap_lib.training.losses import cross_entropy
 
@@ -87,7 +88,7 @@ def activitynet(data: Path) -> list[Video]:
 
 
 @cache
-def thesis_examples(data: Path) -> Examples:
+def thesis_examples(data: Path) -> EventSet:
     """An event's retrieved caption is one of five training sentences of its activity."""
     videos = activitynet(data)
     chance = random.Random(0)
@@ -102,23 +103,23 @@ def thesis_examples(data: Path) -> Examples:
     streams = {
         name: _generated_stream(videos, 10, width, seed) for seed, (name, width) in enumerate(THESIS_STREAMS.items())
     }
-    return Examples(videos, streams, _vocabulary(videos, 1), 30, auxiliary, device=best_device())
+    return EventSet(videos, streams, _vocabulary(videos, 1), 30, auxiliary, device=best_device())
 
 
-def paper_examples(data: Path) -> Examples:
+def paper_examples(data: Path) -> EventSet:
     clips = read_videos(first_file(data, "msrvtt/train_val_videodatainfo.json", "msrvtt-text/train_captions.tsv"))
     videos = [replace(clip, split="train", label=str(at % 200)) for at, clip in enumerate(clips)]
     streams = {"appearance": _generated_stream(videos, 40, 2048, 0)}
-    return Examples(videos, streams, _vocabulary(videos, 2), 28, device=best_device())
+    return EventSet(videos, streams, _vocabulary(videos, 2), 28, device=best_device())
 
 
-def stand_in[N: Network](kind: type[N], settings: NetworkSettings, examples: Examples) -> N:
+def stand_in[N: Network](kind: type[N], settings: NetworkSettings, examples: EventSet) -> N:
     """A network of full size that writes like a trained one, after a short wait.
 
     An untrained one neither stops nor repeats itself, so its timings would say nothing. Here a narrow network learns
     a few videos' sentences, and each of its units is then repeated. The wide one writes the same, with all its work.
     """
-    stage = _NarrowStage(kind, settings, examples)
+    stage = Builder().built(_NarrowStage(kind, settings, examples))
     narrow = stage.network()
     wide = kind(settings, examples.stream_widths, len(examples.vocabulary))
     narrow.load_state_dict(load_file(stage.folder / "weights.safetensors"))
@@ -157,10 +158,10 @@ class _NarrowStage(Stage):
     name = "bench"
     label = "(a narrow network, trained briefly on ActivityNet's sentences)"
 
-    def __init__(self, kind: type[Network], settings: NetworkSettings, examples: Examples) -> None:
+    def __init__(self, kind: type[Network], settings: NetworkSettings, examples: EventSet) -> None:
         self.kind = kind
         common = Vocabulary(examples.vocabulary.words[:_COMMON_WORDS])
-        self.examples = Examples(
+        self.examples = EventSet(
             examples.videos[:_VIDEOS],
             examples.features,
             common,
@@ -168,19 +169,19 @@ class _NarrowStage(Stage):
             examples.auxiliary,
             device=examples.device,
         )
-        self.settings = settings.model_copy(update=_NARROW | {"width": min(settings.width, _NARROW_WIDTH)})
-        depends_on = [kind.__name__, common.words, self.settings, _VIDEOS]
-        super().__init__(Cache(default_root(Path("runs"))), depends_on)
+        self.narrow = settings.model_copy(update=_NARROW | {"width": min(settings.width, _NARROW_WIDTH)})
+        key = {"network": kind.__name__, "words": common.words, "settings": self.narrow}
+        super().__init__(Cache(default_root(Path("runs"))), key, modules=[kind.__module__])
 
     def network(self) -> Network:
         torch.manual_seed(0)
-        model = self.kind(self.settings, self.examples.stream_widths, len(self.examples.vocabulary))
+        model = self.kind(self.narrow, self.examples.stream_widths, len(self.examples.vocabulary))
         return model.to(self.examples.device)
 
-    def make(self, folder: Path) -> None:
+    def make(self, builder: Builder) -> None:
         model = self.network()
         for projection in (each for each in model.modules() if isinstance(each, StreamProjection)):
             projection.requires_grad_(False)  # at this learning rate, their outputs would soon drown the words
-        task = captioning_task(model, self.examples, cross_entropy, self.settings, lambda: {"selection_score": 0})
-        fit(model, task, self.settings, 0, folder)
-        save_weights(model.state_dict(), folder / "weights.safetensors")
+        task = captioning_task(model, self.examples, cross_entropy, self.narrow, lambda: {"selection_score": 0})
+        fit(model, task, self.narrow, 0, self.folder)
+        save_weights(model.state_dict(), self.folder / "weights.safetensors")

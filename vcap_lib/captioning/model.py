@@ -1,38 +1,36 @@
-"""A stored model, from a video file to its timed sentences."""
+"""A saved or pretrained model, from a video file to its timed sentences."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from torch import nn
-
-from vcap_lib.base.device import best_device
 from vcap_lib.base.errors import InputError
-from vcap_lib.captioning.answers import Answers
-from vcap_lib.captioning.blueprint import Blueprint
-from vcap_lib.captioning.events import joined
-from vcap_lib.captioning.footage import Reading
-from vcap_lib.captioning.given import GivenEvents
-from vcap_lib.captioning.narrator import Narrator
-from vcap_lib.captioning.proposers import Propose, named_proposer
-from vcap_lib.captioning.sources import PACKAGED, folder_of, pretrained
-from vcap_lib.captioning.stored import BANKS, FREQUENCIES, WEIGHTS, CarriedProposer, Description, Tensors, read_model
-from vcap_lib.captioning.vlm.captioner import VlmCaptioner
-from vcap_lib.captioning.watched import Eyes, WatchedFootage
+from vcap_lib.base.hub import BUILT_IN, SMOL_500M
+from vcap_lib.captioners.base import Sizes, make_captioner
+from vcap_lib.captioning.proposers import Propose, named_proposer, within
+from vcap_lib.captioning.saved import BANKS, CONFIG, FREQUENCIES, WEIGHTS, ModelConfig, Tensors, read_model
+from vcap_lib.captioning.scenes import find_scenes, on_cuts
+from vcap_lib.captioning.spans import GivenEvents, joined
+from vcap_lib.captioning.video import FeatureExtractor, VideoFile
 from vcap_lib.data.model import Event, Video
-from vcap_lib.decoding.stepping import NetworkCaptioner
-from vcap_lib.decoding.turns import Captioner
+from vcap_lib.decoding.decoder import Decoder
+from vcap_lib.decoding.selectors import SelectorSettings
+from vcap_lib.features.events import Span, Timeline
 from vcap_lib.models.discriminators import build_discriminator
 from vcap_lib.models.settings import DISCRIMINATORS
-from vcap_lib.models.vlm import Vlm, VlmSettings
 from vcap_lib.retrieval.bank import Bank
 from vcap_lib.retrieval.retriever import Retriever
 from vcap_lib.text.cider import Cider, Frequencies
 from vcap_lib.text.sentences import polished
 from vcap_lib.text.vectors import load_vectors
 from vcap_lib.text.vocabulary import Vocabulary
+from vcap_lib.training.networks import with_weights
+
+PACKAGED = Path(__file__).with_name("packaged")
+BREVITY = 3.0  # chosen on the validation clips of msrvtt-1k; more begins to break phrases off
+_HUB_NAME = re.compile(r"(?P<owner>\w[\w.-]*)/\w[\w.-]*")
 
 
 class Model:
@@ -40,96 +38,166 @@ class Model:
 
     `settings` change those of a pretrained model, such as its `prompt`. With `tidy`, sentences get a capital and a full
     stop, and blank stretches none. A run's model is not tidy unless that is asked for, so it says what its study said.
-
-    A model with parts of its author's own carries their code, and opening it runs that code.
+    A model that carries its author's own code is refused without `trust_code`, since opening it runs that code.
     """
 
-    def __init__(self, folder: str | Path | None = None, *, tidy: bool | None = None, **settings: Any) -> None:
-        source = folder or VlmSettings().model
-        self._folder = (saved := folder_of(source)) or PACKAGED
+    def __init__(
+        self, folder: str | Path | None = None, *, tidy: bool | None = None, trust_code: bool = False, **settings: Any
+    ) -> None:
+        source = folder or SMOL_500M
+        saved = saved_folder(source)
+        self._folder = saved or PACKAGED
         self._tidy = self._folder == PACKAGED if tidy is None else tidy
-        stored, tensors = self._stored, self._tensors = read_model(saved) if saved else pretrained(source)
-        self._blueprint = Blueprint.named(stored.captioner, stored.options)
+        self._config, self._tensors = read_model(saved, trust_code) if saved else _pretrained(source)
+        self._captioner = make_captioner(self._config.captioner, self._config.options, self._config.seed)
         if settings:
-            if not self._blueprint.is_pretrained:
-                raise InputError(f"{source}: only a pretrained model takes the setting '{min(settings)}'")
-            free = {"one_sentence": False, "brevity": 0} if "prompt" in settings else {}  # it may ask for length
-            free |= {"seconds_per_frame": 0} if "frames" in settings else {}
-            self._blueprint = Blueprint.named(stored.captioner, stored.options | free | settings)
-        for name, stream in stored.streams.items():
-            if not stream.backbone:
-                raise InputError(
-                    f"{self._folder}: this model cannot watch a video. Its stream '{name}' comes from "
-                    + ("labels" if stream.from_label else "stored features, and its study names no `backbone`")
-                )
-        # A pretrained model needs no stream, and finds events as the packaged one does.
-        borrows = self._blueprint.is_pretrained and not stored.streams
-        self._eyes = _eyes(*read_model(PACKAGED) if borrows else (stored, tensors))
-        if stored.proposer:
-            self._eyes = replace(
-                self._eyes, propose=self._load_proposer(stored.proposer), proposer_stream=stored.proposer.stream
-            )
-        self._reading = Reading({name: stored.streams[name] for name in stored.read}, stored.max_words, stored.k_aux)
-        self._vocabulary, self._given = Vocabulary(stored.words), GivenEvents()
-        self._narrator, self._retriever = self._load_narrator(), self._load_retriever()
+            self._captioner = self._captioner.adjusted(settings)
+        self._vocabulary = Vocabulary(self._config.words)
+        self._extractor = self._load_extractor()
+        self._proposer = self._load_proposer()
+        self._retriever = self._load_retriever()
+        self._decoder = self._load_decoder()
+        self._given = GivenEvents()
 
-    def caption(self, video: str | Path, events: str | Path | Sequence[tuple[float, float]] = "auto") -> Video:
+    def caption(
+        self,
+        video: str | Path,
+        events: str | Path | Sequence[tuple[float, float]] = "auto",
+        encoding: str | None = None,
+    ) -> Video:
         """`events` is "auto", "whole", a file of events, or pairs of start and end in seconds.
 
-        "auto" asks the model's own proposer, or else goes by the video's scenes. The result's id is the file's stem,
-        and each of its events has one sentence.
+        "auto" asks the model's own proposer, or else goes by the video's scenes. `encoding` is for a file of events
+        that is not Unicode. The result's id is the file's stem, and each of its events has one sentence.
         """
         path = Path(video).expanduser()
-        given, parts = self._given.spans(path, events), (self._eyes, self._reading, self._vocabulary, self._retriever)
-        footage = WatchedFootage(path, given, *parts, self._blueprint.is_network, self._tidy)
-        # A name would seed the samples, and a caption should not change when its file is renamed.
-        said = self._narrator.describe(footage, {"": range(len(footage.spans))})[""] if footage.spans else []
-        sentences = (polished(event.sentences[0]) if self._tidy else event.sentences[0] for event in said)
-        pairs = zip(sentences, footage.times, strict=True)
-        timed = (Event((sentence,), round(start, 3), round(end, 3)) for sentence, (start, end) in pairs)
-        joins = not given and (self._tidy or not self._stored.proposer)
-        return Video(path.stem, tuple(joined(timed) if joins else timed), round(footage.duration, 3))
+        given = self._given.spans(path, events, encoding)
+        file = self._open(path, finds_events=not given)
 
-    def _load_proposer(self, carried: CarriedProposer) -> Propose:
-        try:
-            return named_proposer(carried.name, carried.options).load(self._tensors.get("proposer", {}))
-        except (KeyError, RuntimeError):
-            raise InputError(
-                f"{self._folder / WEIGHTS}: does not hold the proposer that model.json describes"
-            ) from None
+        times, spans = self._given_spans(file, given) if given else self._found_spans(file)
+        sentences = self._describe(file, spans) if spans else []
 
-    def _load_narrator(self) -> Narrator:
-        stored, blueprint = self._stored, self._blueprint
-        sizes = {name: len(self._eyes.moments[name][0]) for name in stored.read}, len(self._vocabulary)
-        captioner: Captioner
-        if blueprint.is_network:
-            captioner = NetworkCaptioner(self._loaded("captioner", blueprint.network(*sizes)))
-        elif blueprint.is_pretrained:
-            captioner = VlmCaptioner(cache(partial(Vlm, blueprint.part, tuned=self._tensors.get("captioner", {}))))
+        pairs = zip(sentences, times, strict=True)
+        timed = [Event((sentence,), round(start, 3), round(end, 3)) for sentence, (start, end) in pairs]
+        if not given and (self._tidy or not self._proposer):
+            timed = joined(timed)
+        return Video(path.stem, tuple(timed), round(file.duration, 3))
+
+    def _open(self, path: Path, finds_events: bool) -> VideoFile:
+        """After the first pass. If features are sure to be needed, that pass extracts them."""
+        file = VideoFile(path, self._extractor, finds_events)
+        if "features" in self._captioner.needs or (finds_events and not self._proposer and not file.is_short()):
+            file.embed_video(next(iter(self._extractor.streams)))
         else:
-            captioner = blueprint.function(stored.seed, Answers())
-        discriminators = {
-            kind: self._loaded(kind, build_discriminator(kind, stored.discriminators, *sizes))
-            for kind in DISCRIMINATORS
-            if kind in stored.selector.weights
-        }
-        cider = Cider(Frequencies.read(self._folder / FREQUENCIES)) if stored.selector.needs_frequencies else None
-        return Narrator(captioner, stored.selector, stored.decoding, stored.seed, discriminators, cider)
+            file.scan()
+        return file
+
+    def _given_spans(self, file: VideoFile, given: Sequence[Span]) -> tuple[list[Span], list[Span]]:
+        """The times to report, and the spans to look at: if tidy, the longest part that is not blank."""
+        times = file.within(given)
+        if not self._tidy:
+            return times, times
+        times = [span for span in times if file.blanks.filled(span)]
+        return times, [max(file.blanks.filled(span), key=lambda part: part[1] - part[0]) for span in times]
+
+    def _found_spans(self, file: VideoFile) -> tuple[list[Span], list[Span]]:
+        """The same, by the model's own proposer or else scene by scene."""
+        cuts = file.cuts.found()
+        stream = self._config.proposer.stream if self._config.proposer else next(iter(self._extractor.streams))
+        rows = partial(file.embed_video, stream)
+
+        spans = [(0.0, file.duration)]
+        if self._proposer:
+            timeline = Timeline(file.path.stem, file.duration, rows)
+            spans = within(timeline, self._proposer(timeline))
+        if self._tidy:
+            spans = on_cuts((part for span in spans for part in file.blanks.filled(span)), cuts, file.duration)
+        if not self._proposer:
+            look = partial(file.embed_frames, stream)
+            _, scale = self._extractor.moments[stream]
+            spans = [scene for span in spans for scene in find_scenes(span, cuts, rows, look, scale)]
+        spans = sorted(Event((), *span).span(file.duration) for span in spans)
+        return spans, spans
+
+    def _describe(self, file: VideoFile, spans: Sequence[Span]) -> list[str]:
+        config = self._config
+        events = file.events(spans, config.read, self._vocabulary, config.max_words, self._retriever, config.k_aux)
+        (described,) = self._decoder.describe(events, events.split(None)).values()
+        sentences = [event.sentences[0] for event in described]
+        return list(map(polished, sentences)) if self._tidy else sentences
+
+    def _load_extractor(self) -> FeatureExtractor:
+        """A model without streams finds a video's scenes as the packaged one does."""
+        config, tensors = (self._config, self._tensors) if self._config.streams else read_model(PACKAGED)
+        for name, stream in config.streams.items():
+            if not stream.backbone:
+                origin = "labels" if stream.from_label else "stored features, and its study names no `backbone`"
+                raise InputError(
+                    f"{self._folder}: this model cannot watch a video. Its stream '{name}' comes from {origin}"
+                )
+        moments = {name: (tensors["means"][name].numpy(), float(tensors["scales"][name])) for name in config.streams}
+        return FeatureExtractor(config.streams, config.steps, moments, config.from_text)
+
+    def _load_proposer(self) -> Propose | None:
+        saved = self._config.proposer
+        if not saved:
+            return None
+        try:
+            return named_proposer(saved.name, saved.options).load(self._tensors.get("proposer", {}))
+        except (KeyError, RuntimeError):
+            raise InputError(f"{self._folder / WEIGHTS}: does not hold the proposer that {CONFIG} describes") from None
 
     def _load_retriever(self) -> Retriever | None:
-        if not (settings := self._stored.retrieval):
+        config = self._config
+        if not config.retrieval:
             return None
-        vectors = self._folder / self._stored.word_vectors if self._stored.word_vectors else None
-        return Retriever(Bank(sorted((self._folder / BANKS).glob("[0-9]*"))), settings, partial(load_vectors, vectors))
+        bank = Bank(sorted((self._folder / BANKS).glob("[0-9]*")))
+        vectors = self._folder / config.word_vectors if config.word_vectors else None
+        return Retriever(bank, config.retrieval, partial(load_vectors, vectors))
 
-    def _loaded[T: nn.Module](self, part: str, network: T) -> T:
+    def _load_decoder(self) -> Decoder:
+        config = self._config
+        widths = {name: len(self._extractor.moments[name][0]) for name in config.read}
+        discriminators = {}
         try:
-            network.load_state_dict(self._tensors[part])
-        except (KeyError, RuntimeError):
-            raise InputError(f"{self._folder / WEIGHTS}: does not hold the {part} that model.json describes") from None
-        return network.to(best_device()).eval()
+            sizes = Sizes(widths, len(self._vocabulary), config.max_words)
+            self._captioner.load(self._tensors.get("captioner", {}), lambda: sizes)
+            for kind in DISCRIMINATORS:
+                if kind in config.selector.weights:
+                    network = build_discriminator(kind, config.discriminators, widths, sizes.vocabulary)
+                    discriminators[kind] = with_weights(
+                        f"the {kind} discriminator", network, self._tensors.get(kind, {})
+                    )
+        except InputError as error:
+            raise InputError(f"{self._folder / WEIGHTS}: {error}") from None
+        cider = Cider(Frequencies.read(self._folder / FREQUENCIES)) if config.selector.needs_frequencies else None
+        return Decoder(self._captioner, config.selector, config.decoding, config.seed, discriminators, cider)
 
 
-def _eyes(stored: Description, tensors: Tensors) -> Eyes:
-    moments = {name: (tensors["means"][name].numpy(), float(tensors["scales"][name])) for name in stored.streams}
-    return Eyes(stored.streams, stored.steps, moments, stored.from_text)
+def saved_folder(name: str | Path) -> Path | None:
+    """The saved model that a name stands for, or None for a pretrained one. Built-in names never mean a folder."""
+    if name == "small":
+        return PACKAGED
+    if name in BUILT_IN:
+        return None
+    folder = Path(name).expanduser()
+    if (folder / CONFIG).is_file():
+        return folder
+    match = _HUB_NAME.fullmatch(name) if isinstance(name, str) else None
+    is_on_hub = match is not None and not Path(match["owner"]).exists()
+    return None if is_on_hub or (folder / "config.json").is_file() else folder
+
+
+def _pretrained(name: str | Path) -> tuple[ModelConfig, Tensors]:
+    """As a study without streams would have saved it."""
+    model = name if isinstance(name, str) else str(name.expanduser().resolve())
+    own = {
+        "captioner": "vlm",
+        "options": {"model": model, "brevity": BREVITY, "frames": 2, "seconds_per_frame": 4},
+        "selector": SelectorSettings(search="greedy"),
+        "streams": {},
+        "read": [],
+        "retrieval": None,
+        "k_aux": None,
+    }
+    return read_model(PACKAGED)[0].model_copy(update=own), {}

@@ -1,6 +1,5 @@
 """Proposers: from a video's timeline to the spans of its events. Each built-in one is its own settings."""
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -14,10 +13,10 @@ from torch import Tensor, nn
 
 from vcap_lib.base.device import best_device
 from vcap_lib.base.errors import InputError
-from vcap_lib.base.plugins import look_up, short_name
+from vcap_lib.base.plugins import PartName, look_up, require_callable, short_name
 from vcap_lib.base.settings import Settings, validated
-from vcap_lib.captioning.events import PENALTY, SHORT_CLIP, SHORTEST_EVENT, find_events
-from vcap_lib.captioning.functions import seed_everything
+from vcap_lib.captioners.base import seed_everything
+from vcap_lib.captioning.scenes import PENALTY, SHORT_CLIP, SHORTEST_EVENT, find_events
 from vcap_lib.data.model import Event
 from vcap_lib.evaluation.protocols import MAX_DENSE_PREDICTIONS
 from vcap_lib.features.events import Span, Timeline
@@ -32,7 +31,7 @@ type Propose = Callable[[Timeline], Iterable[Sequence[float]]]
 
 
 @dataclass(frozen=True)
-class Course:
+class ProposerData:
     """What a proposer may learn from. `scale` is the spread of the training events' features."""
 
     train: Sequence[Annotated]
@@ -47,7 +46,7 @@ class Proposer(Settings):
     learns: ClassVar[bool] = False  # whether it needs the training videos' spans
     seeded: ClassVar[bool] = False
 
-    def learn(self, course: Course) -> State:
+    def learn(self, data: ProposerData) -> State:
         """All that is stored of it."""
         return {}
 
@@ -68,8 +67,8 @@ class Changes(Proposer):
     shortest: PositiveFloat = SHORTEST_EVENT
     whole_up_to: NonNegativeFloat = SHORT_CLIP
 
-    def learn(self, course: Course) -> State:
-        return {"scale": torch.tensor(course.scale)}
+    def learn(self, data: ProposerData) -> State:
+        return {"scale": torch.tensor(data.scale)}
 
     def load(self, state: State) -> Propose:
         scale = float(state["scale"])
@@ -123,11 +122,11 @@ class Commonest(_ByChances):
     looks: ClassVar[bool] = False
     share: float = Field(default=0.2, gt=0, le=1)
 
-    def learn(self, course: Course) -> State:
+    def learn(self, data: ProposerData) -> State:
         return {
-            "durations": torch.tensor([video.duration for video, _ in course.train]),
-            "counts": torch.tensor([len(spans) for _, spans in course.train]),
-            "spans": torch.cat([torch.tensor(spans) / video.duration for video, spans in course.train]),
+            "durations": torch.tensor([video.duration for video, _ in data.train]),
+            "counts": torch.tensor([len(spans) for _, spans in data.train]),
+            "spans": torch.cat([torch.tensor(spans) / video.duration for video, spans in data.train]),
         }
 
     def expectations(self, state: State) -> Callable[[Timeline], tuple[np.ndarray, float]]:
@@ -145,13 +144,13 @@ class Commonest(_ByChances):
 class Learnt(SpanSettings, _ByChances):
     seeded: ClassVar[bool] = True
 
-    def learn(self, course: Course) -> State:
-        torch.manual_seed(course.seed)
-        network = SpanNetwork(self, course.train[0][0].steps(1).shape[1]).to(best_device())
-        nn.init.constant_(network.count.bias, np.log(np.mean([len(spans) for _, spans in course.train])))
-        course.fit(network, proposing_task(network, course.train, course.val, self, course.scale), self)
-        longest = max(video.duration for video, _ in course.train)
-        return network.state_dict() | {"scale": torch.tensor(course.scale), "durations": torch.tensor([longest])}
+    def learn(self, data: ProposerData) -> State:
+        torch.manual_seed(data.seed)
+        network = SpanNetwork(self, data.train[0][0].steps(1).shape[1]).to(best_device())
+        nn.init.constant_(network.count.bias, np.log(np.mean([len(spans) for _, spans in data.train])))
+        data.fit(network, proposing_task(network, data.train, data.val, self, data.scale), self)
+        longest = max(video.duration for video, _ in data.train)
+        return network.state_dict() | {"scale": torch.tensor(data.scale), "durations": torch.tensor([longest])}
 
     def expectations(self, state: State) -> Callable[[Timeline], tuple[np.ndarray, float]]:
         network = SpanNetwork(self, state["looks.1.weight"].shape[1])
@@ -166,27 +165,22 @@ class Learnt(SpanSettings, _ByChances):
         return expect
 
 
-class Own(Proposer):
+class FunctionProposer(Proposer):
     """A user's function of a timeline. `options` are its keyword arguments."""
 
     seeded: ClassVar[bool] = True
-    name: str
+    name: PartName
     options: dict[str, Any]
 
     def function(self) -> Callable[..., Any]:
         function = look_up("proposer", self.name, dict.fromkeys(["annotated", *PROPOSERS]))
         if isinstance(function, type) or not callable(function):
             raise InputError(f"the proposer {short_name(self.name)} should be a function of a video's timeline")
-        try:
-            inspect.signature(function).bind(None, **self.options)
-        except TypeError as error:
-            raise InputError(
-                f"{short_name(self.name)} cannot be called with a timeline and its options: {error}"
-            ) from None
+        require_callable(function, self.name, "a timeline", self.options)
         return function
 
-    def learn(self, course: Course) -> State:
-        return {"seed": torch.tensor(course.seed)}
+    def learn(self, data: ProposerData) -> State:
+        return {"seed": torch.tensor(data.seed)}
 
     def load(self, state: State) -> Propose:
         function = self.function()
@@ -213,14 +207,14 @@ class ProposerSettings(Settings):
     learnt: Learnt = Learnt()
     options: dict[str, JsonValue] = {}
 
-    def of(self, name: str) -> dict[str, Any]:
-        return getattr(self, name).model_dump(exclude_defaults=True) if name in PROPOSERS else self.options
+    def of(self, name: PartName) -> dict[str, Any]:
+        return getattr(self, str(name)).model_dump() if name in PROPOSERS else self.options
 
 
-def named_proposer(name: str, options: Mapping[str, Any]) -> Proposer:
+def named_proposer(name: PartName, options: Mapping[str, Any]) -> Proposer:
     if name in PROPOSERS:
-        return validated(TypeAdapter(PROPOSERS[name]), dict(options), f"the options of {name}")
-    own = Own(name=name, options=dict(options))
+        return validated(TypeAdapter(PROPOSERS[str(name)]), dict(options), f"the options of {name}")
+    own = FunctionProposer(name=name, options=dict(options))
     own.function()
     return own
 

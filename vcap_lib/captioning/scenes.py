@@ -1,14 +1,160 @@
-"""An edited video's events: its shots joined into scenes, and its long takes divided by their features."""
+"""Finding a video's events without learning: its blank stretches, its cuts, and the changes in its features."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby, pairwise
 
 import numpy as np
+from PIL import Image
 
-from vcap_lib.captioning.events import PENALTY, SHORT_CLIP, find_events
 from vcap_lib.features.events import Span
+from vcap_lib.features.frames import Frame, Frames
 from vcap_lib.features.streams import Rows
+
+# Blank stretches
+
+_SIDE = 64  # noise averages out at this size, and a line of text does not
+_FLAT = 10  # of 255 levels
+_SHORTEST = 1.0  # seconds; less than this beside a blank stretch is a fade
+
+
+def is_blank(picture: Image.Image, of_any_colour: bool = True) -> bool:
+    small = picture.reduce([max(1, side // _SIDE) for side in picture.size])  # type: ignore[arg-type]
+    return bool(np.ptp(np.asarray(small), axis=(0, 1) if of_any_colour else None).max() <= _FLAT)
+
+
+@dataclass
+class Blanks:
+    """It learns from the frames that are looked at anyway, so it costs no pass over the video."""
+
+    of_any_colour: bool = True  # or else only black, white and grey
+    seen: dict[float, bool] = field(default_factory=dict)
+
+    def noting(self, frames: Frames) -> Frames:
+        for time, frame in frames:
+            self.seen[time] = is_blank(stored := frame.picture(False), self.of_any_colour)
+            yield time, replace(frame, picture=lambda square, shown=stored: shown)  # type: ignore[misc]
+
+    def filled(self, span: Span) -> list[Span]:
+        """What is left of the span without the blank stretches."""
+        start, end = span
+        if not (inside := [(first, last) for first, last in self._stretches() if first < end and start < last]):
+            return [span]
+        edges = [start, *(edge for stretch in inside for edge in stretch), end]
+        return [(first, last) for first, last in list(pairwise(edges))[::2] if last - first >= _SHORTEST]
+
+    def _stretches(self) -> Sequence[Span]:
+        """One blank frame among others is only a cut. A stretch reaches halfway to the frames beside it."""
+        times = sorted(self.seen)
+        edges = [-np.inf, *((earlier + later) / 2 for earlier, later in pairwise(times)), np.inf]
+        runs = (list(run) for blank, run in groupby(range(len(times)), lambda at: self.seen[times[at]]) if blank)
+        return [(edges[run[0]], edges[run[-1] + 1]) for run in runs if len(run) >= min(2, len(times))]
+
+
+# Cuts from one shot to the next, by FFmpeg's scene score
+
+_WIDTH, _HEIGHT = 64, 36  # grain and small motion average out
+_THRESHOLD = 6.0  # of 100. It is low, for dark shots: the features decide which cuts become borders
+_MOMENT = 0.3  # seconds
+_ABOVE_FLICKER = 3.0
+_NEAR = 1.0  # seconds
+
+
+@dataclass
+class Cuts:
+    """It has to see every frame, and shares the pass with whatever else looks at them."""
+
+    scores: dict[float, float] = field(default_factory=dict)
+
+    def noting(self, frames: Frames) -> Frames:
+        score = _scene_score()
+        for time, frame in frames:
+            self.scores[time] = score(frame)
+            if frame.held:  # it stood still, so the change that brought it is no motion to set against the next
+                score(frame)
+            yield time, frame
+
+    def found(self) -> dict[float, float]:
+        """The time of each new shot's first frame, with its score. It stands out from the frames of that moment."""
+        times, scores = np.reshape(sorted(self.scores.items()), (-1, 2)).T
+        cuts = {}
+        for at in np.flatnonzero(scores >= _THRESHOLD):
+            first, last = times.searchsorted([times[at] - _MOMENT, times[at] + _MOMENT])
+            around = np.delete(scores[first:last], at - first)
+            if not len(around) or scores[at] >= max(around.max(), _ABOVE_FLICKER * np.median(around)):
+                cuts[float(times[at])] = float(scores[at])
+        return cuts
+
+
+def _scene_score() -> Callable[[Frame], float]:
+    """Of each frame in turn: how much it differs from the one before, beyond the motion that there was already."""
+    import av
+    from av.video.reformatter import VideoReformatter
+
+    graph, scaler = av.filter.Graph(), VideoReformatter()
+    source = graph.add("buffer", f"video_size={_WIDTH}x{_HEIGHT}:pix_fmt=rgb24:time_base=1")
+    graph.link_nodes(source, graph.add("scdet", "threshold=100"), graph.add("buffersink")).configure()
+
+    def shrunk(frame: av.VideoFrame) -> np.ndarray:
+        return scaler.reformat(frame, _WIDTH, _HEIGHT, "rgb24", interpolation="AREA").to_ndarray()
+
+    def score(frame: Frame) -> float:
+        try:
+            pixels = shrunk(frame.decoded or av.VideoFrame.from_image(frame.picture(False)))
+        except av.FFmpegError:  # its colours need the care that its picture gets
+            pixels = shrunk(av.VideoFrame.from_image(frame.picture(False)))
+        graph.vpush(av.VideoFrame.from_ndarray(pixels, "rgb24"))
+        return float(graph.vpull().metadata["lavfi.scd.score"])
+
+    return score
+
+
+def on_cuts(spans: Iterable[Span], cuts: Mapping[float, float], duration: float) -> list[Span]:
+    """Each border inside the video moves to the nearest cut within a second, unless that would leave no span."""
+
+    def moved(time: float) -> float:
+        nearest = min(cuts, key=lambda cut: abs(cut - time), default=time)
+        return nearest if abs(nearest - time) <= _NEAR and 0 < time < duration else time
+
+    both = ((span, (moved(span[0]), moved(span[1]))) for span in spans)
+    return sorted({new if new[0] < new[1] else old for old, new in both})
+
+
+# Changes in the features
+
+SHORT_CLIP, SHORTEST_EVENT = 16, 6  # seconds
+PENALTY = 1.0  # chosen on the validation videos of charades-1k
+
+
+def find_events(
+    rows: Rows,
+    duration: float,
+    scale: float,
+    penalty: float = PENALTY,
+    shortest: float = SHORTEST_EVENT,
+    whole_up_to: float = SHORT_CLIP,
+) -> list[Span]:
+    """Cut where the features' mean shifts, by penalised least squares (Killick, Fearnhead and Eckley, 2012).
+
+    Errors are summed over seconds and measured in the training videos' spread, `scale`. So one penalty serves any
+    backbone and rate, and a video in which nothing changes stays whole.
+    """
+    from ruptures import KernelCPD
+
+    assert rows.times is not None
+    gap = duration / len(rows.vectors)
+    least = max(2, round(shortest / gap))
+    if duration <= whole_up_to or len(rows.vectors) < 2 * least:
+        return [(0.0, duration)]
+    signal = (rows.vectors - rows.vectors.mean(0)) * (math.sqrt(gap / rows.vectors.shape[1]) / scale)
+    *changes, _ = KernelCPD("linear", min_size=least).fit(signal.astype(np.float64)).predict(pen=penalty)
+    cuts = [float(rows.times[row - 1] + rows.times[row]) / 2 for row in changes]
+    return list(pairwise([0.0, *cuts, duration]))
+
+
+# Shots joined into scenes, and long takes divided by their features
 
 SHORTEST_SCENE = 2.5  # seconds
 VARIETY = 2.5  # a border's penalty over the video's variance; docs/dense.md says how it was chosen

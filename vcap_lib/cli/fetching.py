@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from vcap_lib.base.errors import InputError
+from vcap_lib.cli.scoring import Encoding
 from vcap_lib.cli.studies import Assignments, check
 
 
@@ -19,17 +20,18 @@ def fetch(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Accept the size and the terms without a question.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the addresses, and download nothing.")] = False,
     mirror: Annotated[str | None, typer.Option(metavar="URL", help="Download from URL/DATA_SET/FILE instead.")] = None,
+    encoding: Encoding = None,
 ) -> None:
     """Download and unpack what a study lacks, then check the study."""
     from vcap_lib.data.fetching.catalogue import TERMS
     from vcap_lib.data.fetching.plan import Plan
     from vcap_lib.study import Study
-    from vcap_lib.study.inputs import needed_paths
+    from vcap_lib.study.check import needed_paths
     from vcap_lib.study.loading import packaged
 
     is_study = study not in TERMS or (packaged("studies") / f"{study}.yaml").exists()
     if is_study:
-        opened = Study(study, data, settings=assignments or [])
+        opened = Study(study, data, settings=assignments or [], encoding=encoding)
         plan = Plan(opened.data, needed_paths(opened), mirror)
     elif assignments:
         raise InputError(f"{study} is a data set and no study, so it has no settings for --set")
@@ -42,7 +44,7 @@ def fetch(
         raise InputError("nothing was downloaded. Answer y, or give --yes")
     plan.carry_out()
     if is_study:
-        check(study, plan.data, assignments)
+        check(study, plan.data, assignments, encoding)
 
 
 def _agrees() -> bool:

@@ -8,6 +8,7 @@ import typer
 
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.progress import say
+from vcap_lib.cli.scoring import Encoding
 
 StudyName = Annotated[str, typer.Argument(help="A built-in study, or a YAML file.")]
 Data = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the study's files lie. [default: $VCAP_DATA]")]
@@ -33,19 +34,32 @@ def run(
         int, typer.Option(metavar="N", min=1, max=256, help="Make N stages at a time, on cores or GPUs.")
     ] = 1,
     stop_before: Annotated[
-        str | None, typer.Option(metavar="STAGE", help="Make only what does not follow from this stage.")
+        str | None, typer.Option(metavar="STAGE", help="Stop before this stage and all that need it.")
     ] = None,
     no_trial: Annotated[bool, typer.Option("--no-trial", help="With --dry-run, only list the stages.")] = False,
+    keep_results: Annotated[
+        bool,
+        typer.Option("--keep-results", help="Accept the stored results for the present code, as after an upgrade."),
+    ] = False,
+    encoding: Encoding = None,
 ) -> None:
     """Train and score a study's variants, execute its notebooks, and write a report."""
     share = _parse_shard(shard)
+    if only and no_notebooks:
+        raise InputError("--only names a notebook, so it cannot go with --no-notebooks")
+    if keep_results and dry_run:
+        raise InputError("--keep-results changes the cache, so it cannot go with --dry-run")
+    from vcap_lib.chapters.running import RunWithChapters
     from vcap_lib.study import Study
     from vcap_lib.study.estimate import describe_estimate
     from vcap_lib.study.results import listings
-    from vcap_lib.study.runner import Run
+    from vcap_lib.study.run import Run
 
-    opened = Study(study, data, out, assignments or [])
-    work = Run(opened, variant or [], only or [], not no_notebooks, stop_before)
+    opened = Study(study, data, out, assignments or [], encoding)
+    if no_notebooks:
+        work = Run(opened, variant or [], stop_before)
+    else:
+        work = RunWithChapters(opened, variant or [], stop_before, only or [])
     if dry_run:
         stages = work.pending(force or [])
         print(
@@ -55,9 +69,11 @@ def run(
         say(
             f"{len(stages)} stages would be made" + (", or fewer: --only makes what its notebooks read" if only else "")
         )
+        for line in work.redone(stages):
+            say(line)
         for line in describe_estimate(work, stages) if stages and not no_trial else ():
             say(line)
-    elif (rows := work.execute(force or [], share, jobs)) is not None:
+    elif (rows := work.execute(force or [], share, jobs, keep_results)) is not None:
         for listing in listings(opened, rows):
             print(listing)
         if opened.settings.notice:
@@ -65,12 +81,13 @@ def run(
         print(f"Report: {opened.out / 'index.html'}")
 
 
-def check(study: StudyName, data: Data = None, assignments: Assignments = None) -> None:
+def check(study: StudyName, data: Data = None, assignments: Assignments = None, encoding: Encoding = None) -> None:
     """Say what a study reads, repairs, skips and lacks. Nothing is trained."""
     from vcap_lib.study import Study
     from vcap_lib.study.check import check as findings
+    from vcap_lib.study.run import Run
 
-    for line in findings(Study(study, data, settings=assignments or [])):
+    for line in findings(Run(Study(study, data, settings=assignments or [], encoding=encoding))):
         print(line, flush=True)
 
 

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import PositiveFloat
 
 from vcap_lib.base.errors import InputError, some
-from vcap_lib.base.plugins import look_up
+from vcap_lib.base.plugins import PartName, look_up
 from vcap_lib.base.settings import Settings
 from vcap_lib.data.annotations import join_annotations, read_file_names, read_ids, read_labels, read_videos
 from vcap_lib.data.demo import DemoSettings
@@ -30,7 +30,7 @@ class SplitSettings(Settings):
 class DataSettings(Settings):
     demo: DemoSettings | None = None
     annotations: str | None = None
-    reader: str = "auto"
+    reader: PartName = "auto"
     train: SplitSettings = SplitSettings()
     val: SplitSettings = SplitSettings()
     test: SplitSettings = SplitSettings()
@@ -42,6 +42,15 @@ class DataSettings(Settings):
     file_names: str | None = None
     labels: str | None = None
     encoding: str | None = None
+
+    @property
+    def splits(self) -> list[str]:
+        """Those that the study has. One that trains nothing may give the files of `test` alone."""
+        return [split for split in SPLITS if split == "test" or self.annotations or getattr(self, split).files]
+
+    @property
+    def held_out(self) -> list[str]:
+        return [split for split in self.splits if split != "train"]
 
     def text_files(self) -> list[str]:
         splits = [self.train, self.val, self.test]
@@ -71,6 +80,15 @@ class Dataset:
     def split(self, name: str) -> list[Video]:
         return [video for video in self.videos if video.split == name]
 
+    def coverage(self, ids: Container[str]) -> str:
+        """How many of the held-out videos are among `ids`, as in "9 of 10 val videos and 10 of 10 test videos"."""
+        counts = [
+            f"{sum(video.id in ids for video in videos):,} of {len(videos):,} {split} videos"
+            for split in ("val", "test")
+            if (videos := self.split(split))
+        ]
+        return " and ".join(counts)
+
 
 def load_dataset(settings: DataSettings, root: Path) -> Dataset:
     remarks = Remarks()
@@ -78,7 +96,7 @@ def load_dataset(settings: DataSettings, root: Path) -> Dataset:
     reader = look_up("reader", settings.reader, {"auto": read_any})
     read = cache(lambda name: list(reader(root / name)))
     videos = []
-    for split in SPLITS:
+    for split in settings.splits:
         for video in _select(split, settings, root, read, remarks):
             annotations = [_repair(events, video, settings.merge_spans, remarks) for events in video.annotations]
             if not any(annotations):

@@ -1,7 +1,6 @@
-"""The built-in scorers. Each gives one number for each candidate, and higher is better."""
+"""The built-in scorers. Each gives one number for each candidate of a `Choice`, and higher is better."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,14 +8,13 @@ from torch import Tensor
 
 from vcap_lib.base.arrays import unit_length
 from vcap_lib.base.errors import InputError
-from vcap_lib.base.plugins import look_up
-from vcap_lib.decoding.selectors import Choice, Scorer
+from vcap_lib.decoding.selectors import Choice
+from vcap_lib.event_set import EventSet
 from vcap_lib.features.backbones import load_backbone
 from vcap_lib.models.inputs import SentenceContext, Words
 from vcap_lib.models.settings import DISCRIMINATORS
-from vcap_lib.retrieval.auxiliary import Pool
 from vcap_lib.text.cider import Cider
-from vcap_lib.text.vocabulary import UNKNOWN, Vocabulary, split_words
+from vcap_lib.text.vocabulary import UNKNOWN, split_words
 
 if TYPE_CHECKING:
     from vcap_lib.models.discriminators import Discriminator
@@ -26,8 +24,17 @@ SCORERS = (*DISCRIMINATORS, "consensus", "agreement", "expected", "length", "lik
 _REMEMBERED_SENTENCES = 10  # in a long video, every common phrase has been said at some time
 _REPEATED_GRAM = 3
 
-type Foreteller = Callable[[Cider, Mapping[int, Sequence[str]]], Sequence[np.ndarray]]
-"""From some events' sentences, by the events' numbers, to their expected CIDEr-D."""
+
+def by_discriminator(discriminator: "Discriminator", choice: Choice) -> Tensor:
+    """A candidate's probability of being a true sentence."""
+    candidates = choice.candidates
+    events = candidates.event.tolist()
+    context = SentenceContext(
+        streams=lambda: (choice.inputs.streams, choice.inputs.event[candidates.event]),
+        previous=[choice.earlier[event][-1] if choice.earlier[event] else None for event in events],
+        retrieved=[choice.retrieved[event][0] if choice.retrieved[event] else None for event in events],
+    )
+    return discriminator.probabilities(candidates.words, context)
 
 
 def likelihood(choice: Choice) -> Tensor:
@@ -37,7 +44,7 @@ def likelihood(choice: Choice) -> Tensor:
 
 
 def length(choice: Choice) -> list[float]:
-    """A control: a judge that only prefers long sentences does no better than this."""
+    """A control: a discriminator that only prefers long sentences does no better than this."""
     return [float(len(split_words(sentence))) for sentence in choice.sentences]
 
 
@@ -55,138 +62,78 @@ def repeat(choice: Choice) -> list[float]:
 
 
 def _by_event(choice: Choice) -> Iterator[tuple[int, np.ndarray, list[str]]]:
-    """Each event's row in the batch, its candidates' rows, and their sentences."""
+    """Each event's number, its candidates' rows, and their sentences."""
     events = choice.candidates.event.cpu().numpy()
-    for event in range(len(choice.earlier)):
+    for event, number in enumerate(choice.numbers):
         rows = np.flatnonzero(events == event)
-        yield event, rows, [choice.sentences[row] for row in rows]
+        yield number, rows, [choice.sentences[row] for row in rows]
 
 
-def random_scorer(seed: int) -> Scorer:
+def at_random(seed: int, choice: Choice) -> list[float]:
     """The winner is one of the samples, drawn at random."""
-
-    def score(choice: Choice) -> list[float]:
-        counts = choice.candidates.count.cpu().numpy()
-        scores = np.zeros(len(counts))
-        for event, rows, _ in _by_event(choice):
-            draws = np.random.default_rng([seed, choice.numbers[event]]).random(len(rows))
-            scores[rows] = draws ** (1 / np.maximum(counts[rows], 1e-9))  # as the largest of so many draws is spread
-        return scores.tolist()
-
-    return score
+    counts = choice.candidates.count.cpu().numpy()
+    scores = np.zeros(len(counts))
+    for number, rows, _ in _by_event(choice):
+        draws = np.random.default_rng([seed, number]).random(len(rows))
+        scores[rows] = draws ** (1 / np.maximum(counts[rows], 1e-9))  # as the largest of so many draws is spread
+    return scores.tolist()
 
 
-def consensus_scorer(cider: Cider) -> Scorer:
+def consensus(cider: Cider | None, choice: Choice) -> list[float]:
     """A candidate's mean CIDEr-D against all samples of its event: the choice of least expected loss."""
-
-    def score(choice: Choice) -> list[float]:
-        counts = choice.candidates.count.cpu().numpy()
-        scores = np.zeros(len(counts))
-        for _, rows, sentences in _by_event(choice):
-            scores[rows] = cider.between(sentences, sentences) @ counts[rows] / counts[rows].sum()
-        return scores.tolist()
-
-    return score
+    assert cider
+    counts = choice.candidates.count.cpu().numpy()
+    scores = np.zeros(len(counts))
+    for _, rows, sentences in _by_event(choice):
+        scores[rows] = cider.between(sentences, sentences) @ counts[rows] / counts[rows].sum()
+    return scores.tolist()
 
 
-def _agreement(cider: Cider, sentences: Sequence[str], pool: Pool) -> np.ndarray:
+def _agreement(cider: Cider | None, events: EventSet, number: int, sentences: Sequence[str]) -> np.ndarray:
+    assert cider
+    pool = events.neighbours.pool(number)
     return cider.between(sentences, list(pool)) @ np.array(list(pool.values()))
 
 
-def agreement_scorer(cider: Cider, pools: Callable[[int], Pool]) -> Scorer:
+def agreement(cider: Cider | None, events: EventSet, choice: Choice) -> list[float]:
     """A candidate's CIDEr-D against the retrieved captions, each by its weight."""
-
-    def score(choice: Choice) -> list[float]:
-        scores = np.zeros(len(choice.candidates.words))
-        for event, rows, sentences in _by_event(choice):
-            scores[rows] = _agreement(cider, sentences, pools(choice.numbers[event]))
-        return scores.tolist()
-
-    return score
+    scores = np.zeros(len(choice.candidates.words))
+    for number, rows, sentences in _by_event(choice):
+        scores[rows] = _agreement(cider, events, number, sentences)
+    return scores.tolist()
 
 
-def expected_scorer(cider: Cider, foretell: Foreteller) -> Scorer:
+def expected(cider: Cider | None, events: EventSet, choice: Choice) -> list[float]:
     """A candidate's CIDEr-D against all captions of the banks, each by the weight that a regression gives it."""
-
-    def score(choice: Choice) -> list[float]:
-        scores, events = np.zeros(len(choice.candidates.words)), list(_by_event(choice))
-        foretold = foretell(cider, {choice.numbers[event]: sentences for event, _, sentences in events})
-        for (_, rows, _), each in zip(events, foretold, strict=True):
-            scores[rows] = each
-        return scores.tolist()
-
-    return score
+    assert cider
+    numbers, rows, sentences = zip(*_by_event(choice), strict=True)
+    videos = [events.video_of[number] for number in numbers]
+    owners = [video.id if video.split == "train" else "" for video in videos]  # a new file's name proves nothing
+    scores = np.zeros(len(choice.candidates.words))
+    scores[np.concatenate(rows)] = np.concatenate(events.neighbours.expected_cider(cider, numbers, owners, sentences))
+    return scores.tolist()
 
 
-def siglip_scorer(stream: str, embed: Callable[[Sequence[str]], np.ndarray]) -> Scorer:
-    """The cosine of a candidate's text vector and the mean of its event's frames."""
-
-    def score(choice: Choice) -> list[float]:
-        seen, candidates = choice.inputs.streams[stream], choice.candidates
-        frames = (seen.steps * seen.mask[..., None]).sum(1)[choice.inputs.event[candidates.event]]
-        sentences, rows = np.unique(choice.sentences, return_inverse=True)
-        return (unit_length(embed(sentences.tolist()))[rows] * unit_length(frames.cpu().numpy())).sum(1).tolist()
-
-    return score
-
-
-def discriminator_scorer(discriminator: "Discriminator") -> Scorer:
-    """A candidate's probability of being a true sentence."""
-
-    def score(choice: Choice) -> Tensor:
-        candidates = choice.candidates
-        events = candidates.event.tolist()
-        context = SentenceContext(
-            streams=lambda: (choice.inputs.streams, choice.inputs.event[candidates.event]),
-            previous=[choice.earlier[event][-1] if choice.earlier[event] else None for event in events],
-            retrieved=[choice.retrieved[event][0] if choice.retrieved[event] else None for event in events],
-        )
-        return discriminator.probabilities(candidates.words, context)
-
-    return score
+def siglip(events: EventSet, choice: Choice) -> list[float]:
+    """The cosine of a candidate's text vector and the mean of its event's frames in the first stream."""
+    stream, backbone = next(iter(events.backbones.items()), ("", None))
+    if backbone is None:
+        raise InputError("the scorer siglip needs the first stream to name its SigLIP backbone")
+    seen = choice.inputs.streams[stream]
+    frames = (seen.steps * seen.mask[..., None]).sum(1)[choice.inputs.event[choice.candidates.event]]
+    sentences, rows = np.unique(choice.sentences, return_inverse=True)
+    texts = load_backbone(backbone).embed_texts(sentences.tolist())
+    return (unit_length(texts)[rows] * unit_length(frames.cpu().numpy())).sum(1).tolist()
 
 
-@dataclass(frozen=True)
-class Judges:
-    """What the scorers draw on. Only what the named scorers need has to be there."""
-
-    discriminators: Mapping[str, "Discriminator"] = field(default_factory=dict)
-    cider: Cider | None = None
-    pools: Callable[[int], Pool] | None = None  # by an event's number
-    backbones: Mapping[str, str | None] = field(default_factory=dict)  # by stream
-    seed: int = 0
-    foretell: Foreteller | None = None
-
-    def scorer(self, name: str) -> Scorer:
-        if name in self.discriminators:
-            return discriminator_scorer(self.discriminators[name])
-        if name == "consensus" and self.cider:
-            return consensus_scorer(self.cider)
-        if name == "agreement" and self.cider and self.pools:
-            return agreement_scorer(self.cider, self.pools)
-        if name == "expected" and self.cider and self.foretell:
-            return expected_scorer(self.cider, self.foretell)
-        if name == "siglip":
-            stream, backbone = next(iter(self.backbones.items()))
-            if backbone is None:
-                raise InputError(f"the scorer siglip needs the stream '{stream}' to name its SigLIP backbone")
-            return siglip_scorer(stream, load_backbone(backbone, None).embed_texts)
-        plain = {"length": length, "likelihood": likelihood, "repeat": repeat, "random": random_scorer(self.seed)}
-        return look_up("scorer", name, plain)
-
-    def lender(self, count: int, vocabulary: Vocabulary, max_words: int) -> Callable[[int], list[Words]] | None:
-        """For each event, the `count` retrieved captions that agree best with the rest, of those the model can say."""
-        cider, pools = self.cider, self.pools
-        if not (count and cider and pools):
-            return None
-
-        def lend(event: int) -> list[Words]:
-            pool = pools(event)
-            distinct = dict.fromkeys(tuple(vocabulary.encode(caption)) for caption in pool)
-            known = [words for words in distinct if 0 < len(words) <= max_words and UNKNOWN not in words]
-            if not known:
-                return []
-            agreement = _agreement(cider, list(map(vocabulary.decode, known)), pool)
-            return [known[at] for at in np.argsort(-agreement, kind="stable")[:count]]
-
-        return lend
+def extra_candidates(cider: Cider | None, events: EventSet, number: int, count: int) -> list[Words]:
+    """The event's `count` retrieved captions that agree best with the rest, of those that the vocabulary can spell."""
+    if not count:
+        return []
+    vocabulary = events.vocabulary
+    distinct = dict.fromkeys(tuple(vocabulary.encode(caption)) for caption in events.neighbours.pool(number))
+    known = [words for words in distinct if 0 < len(words) <= events.max_words and UNKNOWN not in words]
+    if not known:
+        return []
+    scores = _agreement(cider, events, number, list(map(vocabulary.decode, known)))
+    return [known[at] for at in np.argsort(-scores, kind="stable")[:count]]

@@ -1,14 +1,33 @@
-"""Candidates, and beam search for any word-by-word network."""
+"""The settings of a search, its candidates, and beam search for any word-by-word network."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
+from vcap_lib.base.settings import Settings
 from vcap_lib.models.inputs import Sentences, State, Words, gather
 from vcap_lib.models.network import Network
 from vcap_lib.text.vocabulary import END, PAD, START, UNKNOWN
+
+type SearchName = Literal["greedy", "beam", "sample"]
+
+
+class DecodingSettings(Settings):
+    samples: int = Field(default=100, ge=1, le=10_000)
+    temperature: float = Field(default=0.2, ge=0)
+    beam: int = Field(default=3, ge=1, le=1000)
+    normalise: bool = False
+
+
+class Search(DecodingSettings):
+    """How a captioner is to look for its candidates."""
+
+    name: SearchName
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -19,7 +38,7 @@ class Candidates:
     event: Tensor  # the event's row in the batch
     count: Tensor  # how many samples came out as this sentence
     log_probability: Tensor  # at temperature 1, the end token included
-    hidden: Tensor  # the last hidden state, which is the next event's context
+    hidden: Tensor | None = None  # a network's last hidden state, which is the next event's context
     sentences: Sequence[str] = ()  # as written, where `words` cannot spell them
 
 
@@ -72,6 +91,7 @@ def beam(model: Network, state: State, size: int, max_words: int, normalise: boo
 
 def with_sentences(found: Candidates, model: Network, state: State, given: Sequence[Sequence[Words]]) -> Candidates:
     """`found` and each event's `given` sentences. The model reads them, so they too have a probability and a state."""
+    assert found.hidden is not None
     known = set(zip(found.event.tolist(), found.words, strict=True))
     new = [(event, words) for event, each in enumerate(given) for words in each if (event, words) not in known]
     if not new:

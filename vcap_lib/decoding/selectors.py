@@ -3,23 +3,21 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
+from vcap_lib.base.plugins import PartName, short_name
 from vcap_lib.base.settings import Settings
-from vcap_lib.decoding.searches import Candidates
+from vcap_lib.decoding.searches import Candidates, SearchName
 from vcap_lib.models.inputs import Inputs, Words
 from vcap_lib.text.vocabulary import Vocabulary
 
-type Search = Literal["greedy", "beam", "sample"]
-
 
 class SelectorSettings(Settings):
-    search: Search = "sample"
-    weights: dict[str, float] = {}
+    search: SearchName = "sample"
+    weights: dict[PartName, float] = {}
     temperature: float | None = Field(default=None, ge=0)
     borrow: int = Field(default=0, ge=0, le=100)
 
@@ -54,7 +52,7 @@ type Scorer = Callable[[Choice], Tensor | Sequence[float]]
 """One number for each candidate; higher is better."""
 
 
-def weighted_scores(choice: Choice, scorers: Mapping[str, Scorer], weights: Mapping[str, float]) -> Tensor:
+def weighted_scores(choice: Choice, scorers: Mapping[PartName, Scorer], weights: Mapping[PartName, float]) -> Tensor:
     """Without weights, as in a beam, the sentence's own log-probability."""
     if not weights:
         return choice.candidates.log_probability
@@ -64,12 +62,14 @@ def weighted_scores(choice: Choice, scorers: Mapping[str, Scorer], weights: Mapp
     return total
 
 
-def score_table(choice: Choice, scorers: Mapping[str, Scorer], weights: Mapping[str, float]) -> dict[str, list]:
+def score_table(
+    choice: Choice, scorers: Mapping[PartName, Scorer], weights: Mapping[PartName, float]
+) -> dict[str, list]:
     """The candidates and their scores as columns, for people to read."""
     return {
         "sentence": choice.sentences,
         "drawn": choice.candidates.count.tolist(),
-        **{name: torch.as_tensor(scorers[name](choice)).tolist() for name in weights},
+        **{short_name(name): torch.as_tensor(scorers[name](choice)).tolist() for name in weights},
         "total": weighted_scores(choice, scorers, weights).tolist(),
     }
 

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from vcap_lib.base.errors import InputError, some, unknown
-from vcap_lib.base.plugins import look_up, short_name
+from vcap_lib.base.plugins import Part, look_up, short_name
 from vcap_lib.data.model import Event, Video, merge_shared_spans
 from vcap_lib.data.predictions import Predictions, with_ids_of
 from vcap_lib.evaluation.intervals import ENOUGH_VIDEOS, estimate, point_scores, scores_from_sums
@@ -24,7 +24,7 @@ from vcap_lib.evaluation.soda import SIGNATURE, SODA, soda
 from vcap_lib.evaluation.statistics import added_names
 
 type Texts = Mapping[Any, str | Sequence[str]]
-type MetricName = str | Metric | type[Metric]
+type MetricName = str | Part | Metric | type[Metric]
 
 _STANDARD_NAMES = ("BLEU", *ACCURACY, SODA)
 
@@ -139,7 +139,7 @@ def with_metric(result: Result, metric: Metric, statistics: pd.DataFrame) -> Res
 def find_metric(given: MetricName) -> Metric:
     """The metric for a built-in name, `file.py:Name`, a class or an object."""
     known = dict.fromkeys(_STANDARD_NAMES) | {Sbert.name: Sbert}
-    found = look_up("metric", given, known) if isinstance(given, str) else given
+    found = look_up("metric", given, known) if isinstance(given, str | Part) else given
     metric = _instance(found) if isinstance(found, type) and issubclass(found, Metric) else found
     if not isinstance(metric, Metric):
         raise InputError(f"the metric '{short_name(str(given))}' should be a subclass of vcap_lib.evaluation.Metric")

@@ -40,6 +40,8 @@ def write_event_features(
                 total = total + values.sum(0)
                 squares = squares + (values**2).sum(0)
                 count += len(values)
+    if not moments and not count:  # a study that trains nothing
+        moments = np.zeros(width), 1.0
     if not moments:
         mean = total / count
         moments = mean, np.sqrt(np.maximum(squares / count - mean**2, 0).mean()) or 1.0

@@ -6,7 +6,7 @@ import torch
 from pydantic import NonNegativeInt
 from torch import Tensor, nn
 
-from vcap_lib.base.plugins import look_up
+from vcap_lib.base.plugins import PartName, look_up
 from vcap_lib.models.attention import VisualStreams
 from vcap_lib.models.fusions import FUSIONS
 from vcap_lib.models.inputs import Inputs, State, gather, phrase_vectors
@@ -17,7 +17,7 @@ from vcap_lib.text.vocabulary import PAD
 
 
 class GeneratorSettings(NetworkSettings):
-    fusion: str = "none"
+    fusion: PartName = "none"
     context_from: NonNegativeInt = 10
 
     def reads_phrases(self) -> bool:

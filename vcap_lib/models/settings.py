@@ -6,6 +6,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from vcap_lib.base.settings import Settings
 
+MAX_WORDS = 1000
 DISCRIMINATORS = ("visual", "language", "pairwise", "similarity")
 
 
@@ -30,7 +31,7 @@ class NetworkSettings(TrainingSettings):
     width: int = Field(default=512, ge=2, le=8192)
     dropout: float = Field(default=0.5, ge=0, lt=1)
     steps: int = Field(default=10, ge=1, le=1000)
-    max_words: int = Field(default=30, ge=1, le=1000)
+    max_words: int = Field(default=30, ge=1, le=MAX_WORDS)  # unless it is set, it grows to fit the training captions
     captions_per_event: PositiveInt = 1
     choose_by: Literal["METEOR", "CIDEr-D", "cross-entropy"] = "METEOR"
 

@@ -23,8 +23,6 @@ from vcap_lib.base.weights import save_weights
 from vcap_lib.models.settings import TrainingSettings
 from vcap_lib.text.sentences import REASONING_TAG, has_whole_sentence, whole_sentences, without_reasoning
 
-CAVEAT = "A pretrained model may have seen these videos or their captions, which would flatter its scores"
-
 _ANSWER = "ANSWER"  # shows where a chat template puts an answer
 _REASONING_TOKENS = 2048  # allowed beside `max_tokens`, to a model that reasons though it is asked not to
 _USUAL_OUTPUTS = {"pooler_output", "last_hidden_state", "hidden_states", "attentions"}

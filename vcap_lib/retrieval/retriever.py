@@ -10,7 +10,7 @@ from pydantic import Field
 
 from vcap_lib.base.settings import Settings
 from vcap_lib.features.events import EventFeatures
-from vcap_lib.retrieval.auxiliary import CAPTIONS_KEPT, Pool
+from vcap_lib.retrieval.auxiliary import CAPTIONS_KEPT, AuxiliaryText, Orders, Pool
 from vcap_lib.retrieval.bank import Bank, query_vectors
 from vcap_lib.retrieval.expectation import Expectation
 from vcap_lib.retrieval.search import Hits, find_neighbours
@@ -90,5 +90,36 @@ class Retriever:
     def mover(self) -> WordMover:
         return WordMover(self.word_vectors())
 
-    def captions(self, hits: Hits) -> list[str]:
-        return order_by_consensus(captions_of(self.bank, hits), self.mover)[:CAPTIONS_KEPT]
+
+@dataclass(frozen=True)
+class Neighbours:
+    """What a retriever has found for some events, whose `features` were the queries."""
+
+    retriever: Retriever
+    features: EventFeatures
+    hits: Sequence[Hits]  # by the event's number
+
+    def captions(self, event: int) -> list[str]:
+        """Up to ten, the most central first."""
+        retrieved = captions_of(self.retriever.bank, self.hits[event])
+        return order_by_consensus(retrieved, self.retriever.mover)[:CAPTIONS_KEPT]
+
+    def pool(self, event: int) -> Pool:
+        return weighted_pool(self.retriever.bank, self.hits[event])
+
+    def auxiliary(self, words: Sequence[str]) -> AuxiliaryText:
+        """All events' `captions` with their phrases, for a network that knows these words."""
+        orders: Orders = {(event, None): self.captions(event) for event in range(len(self.hits))}
+        return AuxiliaryText.of(orders, words, self.retriever.word_vectors())
+
+    @cached_property
+    def _centred_queries(self) -> np.ndarray:
+        return query_vectors(self.features, self.retriever.settings.query, centre=True)
+
+    def expected_cider(
+        self, cider: Cider, events: Sequence[int], videos: Sequence[str], sentences: Sequence[Sequence[str]]
+    ) -> list[np.ndarray]:
+        """For each of these events, the CIDEr-D that the banks predict for its sentences, without its own video's."""
+        expectation = self.retriever.expectation(cider)
+        weights = expectation.weights(self._centred_queries[list(events)], videos)
+        return list(map(expectation.of, sentences, weights))

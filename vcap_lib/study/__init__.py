@@ -1,4 +1,4 @@
-"""Studies: their stages, the cache, and the notebook runner."""
+"""Studies: their settings, stages, units and runs."""
 
 from vcap_lib.study.caption_bank import CaptionBank, Retrieved
 from vcap_lib.study.chapter import Chapter

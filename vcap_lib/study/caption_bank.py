@@ -1,5 +1,6 @@
 """Retrieval by itself: captions and phrases for a video file, without a study."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,14 +8,14 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from vcap_lib.base.settings import validated
-from vcap_lib.captioning.footage import Reading
-from vcap_lib.captioning.given import GivenEvents
-from vcap_lib.captioning.watched import Eyes, WatchedFootage
+from vcap_lib.cache.builder import Builder
+from vcap_lib.cache.store import Cache, default_root
+from vcap_lib.captioning.spans import GivenEvents
+from vcap_lib.captioning.video import FeatureExtractor, VideoFile
 from vcap_lib.data.dataset import DataSettings
 from vcap_lib.features.streams import StreamSettings
 from vcap_lib.retrieval.bank import Bank, BankSettings
 from vcap_lib.retrieval.retriever import RetrievalSettings, Retriever
-from vcap_lib.study.cache import Cache, default_root
 from vcap_lib.study.stages.banks import FileBankStage
 from vcap_lib.study.stages.sources import Sources
 from vcap_lib.text.phrases import Phrase, extract_phrases, pool_phrases
@@ -56,19 +57,23 @@ class CaptionBank:
         search = validated(TypeAdapter(RetrievalSettings), {"stream": _STREAM, "pool": pool}, "the bank")
         stream = StreamSettings(backbone=backbone, size=size, frames=8)  # a number of frames makes the rate sparse
         sources = Sources(Cache(default_root(Path("runs"))), DataSettings(), Path.cwd())
-        entries = Bank([FileBankStage(sources, bank, stream).folder])
+        entries = Bank([Builder().built(FileBankStage(sources, bank, stream)).folder])
         self._retriever = Retriever(entries, search, load_vectors)
-        self._eyes, self._given = Eyes({_STREAM: stream}, steps=1), GivenEvents()
+        self._extractor = FeatureExtractor({_STREAM: stream}, steps=1)
+        self._given = GivenEvents()
 
     def retrieve(
         self, video: str | Path, events: str | Path | Sequence[tuple[float, float]] = "whole", k_aux: int = 1
     ) -> list[Retrieved]:
         """For each event, by its middle frame. `events` is "whole", a file of events, or pairs of start and end."""
         path = Path(video).expanduser()
-        parts = self._eyes, Reading({}, 0), Vocabulary([]), self._retriever
-        footage = WatchedFootage(path, self._given.spans(path, events), *parts)
-        found = map(footage.captions, range(len(footage.spans)))
+        given = self._given.spans(path, events) or [(0.0, math.inf)]
+        file = VideoFile(path, self._extractor, finds_events=False)
+        file.embed_video(_STREAM)
+        spans = file.within(given)
+        neighbours = file.events(spans, [], Vocabulary([]), 0, self._retriever).neighbours
+        found = map(neighbours.captions, range(len(spans)))
         return [
             Retrieved(*span, captions, pool_phrases(extract_phrases(captions[:k_aux])))
-            for span, captions in zip(footage.spans, found, strict=True)
+            for span, captions in zip(spans, found, strict=True)
         ]

@@ -1,114 +1,217 @@
-"""`vcap check`: what a study reads, repairs, skips and lacks. Nothing is extracted or trained."""
+"""What a study needs before any work starts. `vcap check` describes it, and a run refuses the same things."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from math import ceil
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from vcap_lib.base.device import describe_device
-from vcap_lib.base.errors import InputError, some
-from vcap_lib.base.progress import progress
-from vcap_lib.data.banks import list_shards, read_captioned_images
-from vcap_lib.data.media import IMAGE_SUFFIXES, FileFinder, files_under
-from vcap_lib.data.model import SPLITS, Remarks
+from vcap_lib.base.errors import InputError, some, unknown
+from vcap_lib.cache.stage import Stage, upstream
+from vcap_lib.data.model import Remarks, Video
 from vcap_lib.evaluation.java import java_command
-from vcap_lib.features.frames import timed_frames
-from vcap_lib.study.inputs import few_updates, missing_inputs, require_inputs, require_sound_variants
 from vcap_lib.study.pipeline import Pipeline
-from vcap_lib.study.runner import Run
 from vcap_lib.study.stages.banks import FileBankStage
-from vcap_lib.study.study import Study
+from vcap_lib.study.stages.captioner import CaptionerStage, caption_lengths
+from vcap_lib.study.stages.events import VideoStage
 from vcap_lib.study.unit import Unit
+from vcap_lib.study.variants import VARIANTS
+
+if TYPE_CHECKING:
+    from vcap_lib.study.run import Run
+    from vcap_lib.study.study import Study
+
+_FEW_UPDATES = 100
 
 
-def check(study: Study) -> Iterator[str]:
-    """Lines for people to read. An InputError follows them if the study cannot run, or would make no sense."""
-    units = [study.unit(name) for name in study.settings.run]
+def check(run: "Run") -> Iterator[str]:
+    """Lines for people to read. An InputError follows them if the study cannot run. Nothing is extracted or trained."""
+    study = run.study
+    units = list({unit.variant: unit for unit in run.units}.values()) or [study.unit()]
     yield f"{study.name}: " + ". ".join(filter(None, [study.settings.notice, study.settings.description]))
     yield f"device: {describe_device()}"
     require_sound_variants(study)
     missing = missing_inputs(study, units)
     yield from (f"missing: {line}" for line in missing)
+
     alike: dict[str, list[Unit]] = {}  # the variants that read the same videos
     for unit in units:
         alike.setdefault(repr([unit.settings.data, unit.settings.streams, unit.settings.missing]), []).append(unit)
     for group in alike.values():
-        if all(map(group[0]._pipeline.sources.has, group[0].settings.data.text_files())):
-            yield from [f"for {some(unit.variant for unit in group)}:"] if len(alike) > 1 else []
-            yield from _videos(group, is_complete=not missing)
-    yield from dict.fromkeys(line for unit in units if unit._pipeline.uses_bank for line in _banks(unit._pipeline))
+        usable = group[0]._pipeline.usable
+        if not all(map(usable.sources.has, usable.sources.settings.text_files())):
+            continue
+        if len(alike) > 1:
+            yield f"for {some(unit.variant for unit in group)}:"
+        group[0]._dataset()
+        remarks = Remarks()
+        absent = usable.survey(remarks)
+        yield from _describe_videos(usable, remarks)
+        if not missing:
+            videos = usable.without(absent)
+            for unit in group if run.units else ():
+                yield from training_notes(unit, videos)
+    yield from dict.fromkeys(line for unit in units if unit._pipeline.uses_bank for line in _describe_banks(unit))
+
     if missing:
         raise InputError(f"the study {study.name} lacks {some(line.partition(': ')[0] for line in missing)}")
     yield from (system.coverage() for system in study.systems())
     for proposals in filter(None, (unit._pipeline.proposals for unit in units)):
         yield from proposals.coverage()
-    require_inputs(study, units, Run(study).pending())
+    for stage in run.pending():
+        stage.validate()
     java_command()
     yield "ready to run"
 
 
-def _videos(units: Sequence[Unit], is_complete: bool) -> Iterator[str]:
-    pipeline = units[0]._pipeline
-    dataset = pipeline.sources.dataset
-    for split in SPLITS:
+def _describe_videos(usable: VideoStage, remarks: Remarks) -> Iterator[str]:
+    dataset = usable.sources.dataset
+    for split in usable.sources.settings.splits:
         events = [event for video in dataset.split(split) for event in video.events]
         sentences = sum(len(event.sentences) for event in events)
         yield f"{split}: {len(dataset.split(split)):,} videos, {len(events):,} events, {sentences:,} sentences"
     yield from dataset.remarks.lines()
-    absent = yield from _streams(pipeline)
-    if not is_complete:
-        return
-    if absent and pipeline.settings.missing == "error":
-        raise InputError(f"{some(sorted(absent))} would have no features, and the study says `missing: error`")
-    kept = {split: sum(video.id not in absent for video in dataset.split(split)) for split in SPLITS}
-    for split in SPLITS:
-        if 2 * kept[split] < len(dataset.split(split)):
-            lost = some((video.id for video in dataset.split(split) if video.id in absent), 2)
-            raise InputError(
-                f"the split '{split}' keeps {kept[split]:,} of its {len(dataset.split(split)):,} videos, as {lost} "
-                f"have no readable file or no features. If a subset is meant, list its ids in data.{split}.ids"
-            )
-    for unit in units:
-        if (unit.settings.supervision.videos or 0) > kept["train"]:
-            raise InputError(f"supervision.videos of {unit.variant} is more than the {kept['train']:,} training videos")
-        yield from few_updates(unit, kept["train"])
-
-
-def _streams(pipeline: Pipeline) -> Generator[str, None, set[str]]:
-    """Returns the videos that would be skipped."""
-    dataset, remarks, absent = pipeline.sources.dataset, Remarks(), set()
-    for name, stream in pipeline.annotated.streams.items():
-        if stream.stage:
-            yield f"stream {name}: extracted by {stream.settings.backbone} from {len(dataset.media):,} video files"
-        elif stream.settings.from_label or pipeline.sources.has(stream.imported):
-            absent.update(without := stream.survey(dataset.videos, name, remarks))
-            found = len(dataset.videos) - len(without)
-            yield f"stream {name}: features of {found:,} videos, from {stream.imported or 'their labels'}"
-            remarks.add(f"videos without features in the stream '{name}', skipped", *without)
-    if any(stream.stage for stream in pipeline.annotated.streams.values()):
-        absent |= {video.id for video in dataset.videos} - dataset.media.keys()
-        for name, path in progress(dataset.media.items(), "opening videos"):
-            try:
-                next(timed_frames(path))[1].picture(False)
-            except InputError as error:
-                remarks.add("unreadable videos, skipped", str(error))
-                absent.add(name)
+    for stream in usable.streams:
+        if stream.is_extracted:
+            files = f"{len(dataset.media):,} video files"
+            yield f"stream {stream.name}: extracted by {stream.settings.backbone} from {files}"
+        elif stream.settings.from_label or usable.sources.has(stream.imported):
+            found = len(dataset.videos) - len(remarks.names.get(stream.rule_for_absent, ()))
+            yield f"stream {stream.name}: features of {found:,} videos, from {stream.imported or 'their labels'}"
     yield from remarks.lines()
-    return absent
 
 
-def _banks(pipeline: Pipeline) -> Iterator[str]:
-    sources, remarks = pipeline.sources, Remarks()
-    for bank in pipeline.settings.banks:
-        if bank.training_events:
+def _describe_banks(unit: Unit) -> Iterator[str]:
+    sources = unit._pipeline.sources
+    for stage in unit._pipeline.banks:
+        if not isinstance(stage, FileBankStage):
             yield "bank: the training events"
-        elif sources.has(bank.shards):
-            yield f"bank {bank.shards}: {len(list_shards(sources.path(str(bank.shards)))):,} shards"
-        elif sources.has(bank.captions):
-            entries = read_captioned_images(sources.path(str(bank.captions)), sources.settings.encoding, remarks.add)
+            continue
+        remarks = Remarks(dict(stage.doubts.names))
+        if sources.has(stage.bank.shards):
+            yield f"bank {stage.bank.shards}: {len(stage.shards):,} shards"
+        elif sources.has(stage.bank.captions) and (
+            stage.imported or not stage.bank.images or sources.has(stage.bank.images)
+        ):
+            entries = stage.read_entries(remarks)
             captions = sum(len(entry.captions) for entry in entries)
-            yield f"bank {bank.captions}: {len(entries):,} entries, {captions:,} captions"
-            if sources.has(bank.images) and not sources.has(bank.vectors):
-                folder = sources.path(str(bank.images))
-                finder = FileFinder(folder, files_under(folder, IMAGE_SUFFIXES))
-                absent = [entry.id for entry in entries if not finder.find(entry.id)]
-                remarks.add("bank captions without an image, left out", *absent)
-    yield from remarks.lines()
-    yield from (line for bank in pipeline.banks if isinstance(bank, FileBankStage) for line in bank.doubts.lines())
+            yield f"bank {stage.bank.captions}: {len(entries):,} entries, {captions:,} captions"
+            if stage.bank.images and not stage.imported:
+                remarks.add("bank captions without an image, left out", *(each.id for each in entries if not each.file))
+        yield from remarks.lines()
+
+
+def training_notes(unit: Unit, videos: Sequence[Video]) -> Iterator[str]:
+    """What training on these videos will be like: how long its captions may be, and whether it gets too few updates."""
+    pipeline = unit._pipeline
+    count = sum(video.split == "train" for video in videos)
+    if pipeline.supervision:
+        pipeline.supervision.require_enough(count)
+    if "loss" not in pipeline.model.needs:
+        return
+
+    settings = pipeline.model.event_settings
+    max_words = pipeline.captioner.fit_max_words(videos)
+    lengths = list(caption_lengths(videos))
+    if cut := sum(length > max_words for length in lengths):
+        yield (
+            f"warning: {unit.variant} learns only the first {max_words:,} words (max_words) of {cut:,} of the "
+            f"{len(lengths):,} training captions; the longest has {max(lengths):,}"
+        )
+    elif max_words != settings.max_words:
+        yield f"{unit.variant}: max_words is {max_words:,}, to fit the longest training caption"
+
+    count = unit.settings.supervision.videos or count
+    updates = settings.epochs * ceil(count / settings.batch_size)
+    if not unit.settings.supervision.captions and (updates < _FEW_UPDATES or count <= settings.batch_size // 2):
+        yield (
+            f"warning: {unit.variant} gets only {updates:,} updates, from {settings.epochs:,} epochs "
+            f"of {count:,} videos in batches of {settings.batch_size:,}. Lower its batch_size, or raise its epochs"
+        )
+
+
+def require_ready(run: "Run", pending: Sequence[Stage]) -> None:
+    """Refuse before a run what `check` refuses, as far as it bears on the `pending` stages."""
+    study = run.study
+    require_sound_variants(study)
+    if (pending or not run.units) and (missing := missing_inputs(study, run.units or [study.unit()])):
+        listed = "".join(f"\n  {line}" for line in missing)
+        raise InputError(f"the study {study.name} lacks these inputs. Is --data or VCAP_DATA right?{listed}")
+    for stage in pending:
+        stage.validate()
+    for system in study.systems():
+        system.coverage()  # refuses a file that is missing, or of other videos
+
+    keys = {stage.key for stage in pending}
+    for unit in {unit.variant: unit for unit in run.all_units()}.values():
+        pipeline = unit._pipeline
+        if any(stage.key in keys for stage in upstream([pipeline.captioner])):
+            videos = run.builder.built(pipeline.usable).videos
+            run.builder.say_once(training_notes(unit, videos))
+    for stage in pending:
+        if isinstance(stage, FileBankStage) and stage.bank.captions and not stage.sources.demo:
+            stage.read_entries(Remarks())
+
+
+def require_java(pending: Sequence[Stage], whole_run: bool) -> None:
+    """Refuse now, and say how a machine that only trains can do without."""
+    try:
+        java_command()
+    except InputError as error:
+        if whole_run or any(stage.name == "scores" for stage in pending):
+            raise InputError(f"{error}. Or add `--stop-before scores`, and score on another machine") from None
+        for stage in pending:
+            if isinstance(stage, CaptionerStage) and stage.losses:
+                metric = stage.captioner.event_settings.choose_by
+                allowed = ["cross-entropy"]
+                if stage.losses.protocol == "paragraph":  # it has no PTB tokens
+                    allowed.append("CIDEr-D")
+                if metric not in allowed:
+                    raise InputError(
+                        f"{stage} chooses its epoch by {metric}, and {error}. "
+                        f"Or set its `choose_by` to {' or '.join(allowed)}"
+                    ) from None
+
+
+def require_sound_variants(study: "Study") -> None:
+    """Also those that are not run: the tables look for all of them once training is over."""
+    known = [*study.variants, *study.settings.systems, None]
+    for name in study.variants:
+        pipeline = study.unit(name)._pipeline
+        is_own = study.settings.variants[name] != VARIANTS.get(name)
+        if name in study.settings.run or (is_own and (pipeline.settings.banks or not pipeline.uses_bank)):
+            pipeline.targets()  # finds misspelt names, and backbones that do not match
+        if pipeline.settings.baseline not in known:
+            raise unknown("baseline", str(pipeline.settings.baseline), filter(None, known))
+
+
+def _needed(pipeline: Pipeline) -> list[list[str]]:
+    """Each input, as the files or folders of which any one will do."""
+    settings = pipeline.settings
+    choices: list[list[str | None]] = [[name] for name in settings.data.text_files()]
+    choices += [[each.file, each.backbone and settings.data.videos] for each in settings.streams.values()]
+    if not settings.streams and settings.run:
+        choices.append([settings.data.videos])
+    for bank in settings.banks if pipeline.uses_bank else []:
+        choices += [[bank.captions], [bank.shards], [bank.vectors, bank.images]]
+    choices += [[settings.text.vectors], [settings.supervision.captions]]
+    return [list(filter(None, names)) for names in choices if any(names)]
+
+
+def needed_paths(study: "Study") -> list[list[Path]]:
+    """The inputs of the variants that the study runs, each as the paths of which any one will do."""
+    pipelines = [study.unit(name)._pipeline for name in study.settings.run or [""]]
+    return [list(map(each.sources.path, names)) for each in pipelines for names in _needed(each)]
+
+
+def missing_inputs(study: "Study", units: Sequence[Unit]) -> list[str]:
+    """A line for each, which says where to get it if the study does."""
+    lines = []
+    for unit in units:
+        sources = unit._pipeline.sources
+        for names in _needed(unit._pipeline):
+            if not any(map(sources.has, names)):
+                paths = " or ".join(str(sources.path(name)) for name in names)
+                origins = [text for start, text in study.settings.sources.items() if names[-1].startswith(start)]
+                lines.append(f"{paths}: {origins[0]}" if origins else paths)
+    return list(dict.fromkeys(lines))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 
@@ -18,13 +19,15 @@ from vcap_lib.figures import (
 from vcap_lib.figures.style import save_figure
 from vcap_lib.report.rows import Row
 from vcap_lib.study.results import boards
-from vcap_lib.study.study import Study
 from vcap_lib.study.unit import Unit
+
+if TYPE_CHECKING:
+    from vcap_lib.study.study import Study
 
 _EXAMPLES = 3
 
 
-def draw_figures(study: Study, units: Sequence[Unit], rows: Sequence[Row]) -> None:
+def draw_figures(study: "Study", units: Sequence[Unit], rows: Sequence[Row]) -> None:
     """`units` are the variants, each with one seed."""
     finding = [unit for unit in units if unit._pipeline.proposals]
     examples = [*_examples([unit for unit in units if unit not in finding]), *_timelines(finding)]
@@ -33,16 +36,21 @@ def draw_figures(study: Study, units: Sequence[Unit], rows: Sequence[Row]) -> No
         save_figure(figure, study.out / "figures" / name, study.settings.notice)
 
 
-def _intervals(study: Study, rows: Sequence[Row]) -> Iterator[tuple[str, Figure]]:
+def _intervals(study: "Study", rows: Sequence[Row]) -> Iterator[tuple[str, Figure]]:
     for board in boards(study, rows, "val") or boards(study, rows, "test"):
         runs = {name: [result.statistics for result in results] for name, results in board.systems.items()}
         estimates = {name: estimate(each)["CIDEr-D"] for name, each in runs.items()}
         yield f"intervals_{board.split}{board.suffix}", interval_figure(estimates, f"CIDEr-D on {board.title}")
 
 
+def _shown_split(unit: Unit) -> str:
+    """Validation, where the study has it."""
+    return unit.settings.data.held_out[0]
+
+
 def _examples(units: Sequence[Unit]) -> Iterator[tuple[str, Figure]]:
-    written = {unit.variant: unit.predictions("val") for unit in units}
-    for number, video in enumerate(units[0].videos("val")[:_EXAMPLES] if units else (), 1):
+    written = {unit.variant: unit.predictions(_shown_split(unit)) for unit in units}
+    for number, video in enumerate(units[0].videos(_shown_split(units[0]))[:_EXAMPLES] if units else (), 1):
         captions = {name: [event.sentences[0] for event in each.get(video.id, [])] for name, each in written.items()}
         captions["true"] = [event.sentences[0] for event in video.events]
         frames = [next(iter(pictures), None) for pictures in units[0].pictures(video)]
@@ -51,8 +59,8 @@ def _examples(units: Sequence[Unit]) -> Iterator[tuple[str, Figure]]:
 
 
 def _timelines(units: Sequence[Unit]) -> Iterator[tuple[str, Figure]]:
-    written = {unit.variant: unit.predictions("val") for unit in units}
-    for number, video in enumerate(units[0].videos("val")[:_EXAMPLES] if units else (), 1):
+    written = {unit.variant: unit.predictions(_shown_split(unit)) for unit in units}
+    for number, video in enumerate(units[0].videos(_shown_split(units[0]))[:_EXAMPLES] if units else (), 1):
         events = {"true": video.events, **{name: each.get(video.id, []) for name, each in written.items()}}
         yield (
             f"timeline_{units[0].variant}_{number}",
@@ -64,12 +72,14 @@ def _insides(unit: Unit) -> Iterator[tuple[str, Figure]]:
     histories = {kind: unit.history(kind) for kind in unit.discriminators()}
     if histories or len(unit.history()):
         yield f"loss_{unit.variant}", loss_figure(unit.history(), histories, unit.variant)
-    if not unit._pipeline.uses_phrases:
+    if "phrases" not in unit._pipeline.model.needs:
         return
     video = unit.videos("val")[0]
     found = [(unit.bank_picture(entry), entry.captions[0], cosine) for entry, cosine in unit.neighbours(video)[:4]]
     query = next(iter(unit.pictures(video)[0]), None)
     yield f"retrieval_{unit.variant}", retrieval_figure(query, video.events[0].sentences[0], found)
     with suppress(InputError):  # it reads phrases in another way
-        maps = unit.attention(video, [event.sentences[0] for event in unit.predictions("val").get(video.id, [])])
+        maps = unit.attention(
+            video, [event.sentences[0] for event in unit.predictions(_shown_split(unit)).get(video.id, [])]
+        )
         yield f"attention_{unit.variant}_1", attention_figure(maps)

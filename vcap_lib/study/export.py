@@ -1,71 +1,74 @@
-"""From a unit's stages to a model's folder."""
+"""From a unit's stages to a saved model's folder."""
 
 from pathlib import Path
 
 import torch
 
-from vcap_lib.captioning.stored import BANKS, FREQUENCIES, CarriedProposer, Description, Tensors, write_model
+from vcap_lib.base.versions import code_version
+from vcap_lib.cache.builder import Builder
+from vcap_lib.captioning.saved import BANKS, FREQUENCIES, ModelConfig, SavedProposer, Tensors, write_model
 from vcap_lib.features.streams import StreamSettings
-from vcap_lib.study.cache import code_version
 from vcap_lib.study.pipeline import Pipeline
-from vcap_lib.study.stage import build
-from vcap_lib.study.stages.vlm import VlmStage
 
 
-def export(pipeline: Pipeline, variant: str, folder: Path) -> None:
-    settings, stage = pipeline.settings, pipeline.predictions(pipeline.settings.selector, "val")
-    blueprint, captioner, reading, jury = pipeline.blueprint, stage.captioner, stage.material.reading, stage.jury
-    if not (blueprint.is_network or blueprint.is_pretrained):
-        build([stage])  # what a function needs shows in what it asks for
-    reads_captions = bool(reading.k_aux) or captioner.has_asked("retrieved")
-    searches = reads_captions or jury.neighbours is not None
-    looks = captioner.has_asked("steps") or bool(stage.selector.weights.keys() & {"visual", "siglip"})
-    # The first stream with a backbone finds a new video's events. A pretrained model needs none for that.
-    watches = not blueprint.is_pretrained or bool(jury.discriminators)
-    read = [name for name, stream in reading.streams.items() if looks or (watches and stream.backbone)]
-    streams = list(dict.fromkeys([*read, pipeline.neighbours.stream] if searches else read))
-    carried = None
-    if proposer := pipeline.proposer:
-        carried = CarriedProposer(name=proposer.part, options=dict(proposer.options), stream=proposer.stream)
-        streams += [proposer.stream] * (proposer.proposer.looks and proposer.stream not in streams)
+def export(pipeline: Pipeline, builder: Builder, variant: str, folder: Path) -> None:
+    settings = pipeline.settings
+    stage = pipeline.predictions(pipeline.own_selector, settings.data.held_out[0])
+    if pipeline.model.may_ask_for:
+        builder.build([stage])  # what a function needs shows in what it asks for
+    builder.build(stage.inputs)
+    captioner = stage.captioner.load(builder)
+    needs = captioner.needs | captioner.asked_for()
 
-    files = {FREQUENCIES: jury.frequencies.file} if jury.frequencies else {}
+    # It carries only the streams and banks that its captioner, selector or proposer reads.
+    reads_captions = bool(stage.events.k_aux) or "retrieved" in needs
+    searches = reads_captions or stage.selector.reads_pool
+    reads_features = "features" in needs or stage.discriminators or "siglip" in stage.selector.weights
+    read = list(stage.events.streams) if reads_features else []
+    streams = [*read, str(pipeline.neighbours.retrieval.stream)] if searches else list(read)
+
+    tensors: Tensors = {"captioner": stage.captioner.weights()}
+    tensors |= {kind: each.weights() for kind, each in stage.discriminators.items()}
+    saved_proposer = None
+    if proposer := pipeline.proposals and pipeline.proposals.proposer:
+        saved_proposer = SavedProposer(name=proposer.part, options=dict(proposer.options), stream=proposer.stream)
+        tensors["proposer"] = builder.built(proposer).weights()
+        if proposer.proposer.looks:
+            streams.append(proposer.stream)
+    if streams:
+        features = builder.built(pipeline.annotated).features
+        tensors["means"] = {name: torch.from_numpy(features[name].mean) for name in streams}
+        tensors["scales"] = {name: torch.tensor(features[name].scale) for name in streams}
+
+    files = {FREQUENCIES: stage.frequencies.file} if stage.frequencies else {}
     for number, bank in enumerate(pipeline.banks if searches else []):
-        files |= {f"{BANKS}/{number:03d}/{file.name}": file for file in bank.folder.glob("part-*")}
+        files |= {f"{BANKS}/{number:03d}/{file.name}": file for file in builder.built(bank).folder.glob("part-*")}
     word_vectors = None
     if reads_captions and settings.text.vectors:
-        source = pipeline.sources.path(settings.text.vectors)
-        files[word_vectors := f"word-vectors-{source.name}"] = source
+        word_vectors = f"word-vectors-{Path(settings.text.vectors).name}"
+        files[word_vectors] = pipeline.sources.path(settings.text.vectors)
 
-    description = Description(
+    config = ModelConfig(
         about=" ".join(filter(None, [f"{variant}, seed {pipeline.seed}.", settings.description])),
         made_by=code_version(),
         streams={name: _without_folder(settings.streams[name]) for name in streams},
         read=read,
-        steps=blueprint.settings.steps,
+        steps=captioner.event_settings.steps,
         from_text=bool(settings.supervision.captions),
-        captioner=blueprint.name,
-        options=dict(blueprint.options),
-        max_words=reading.max_words,
+        captioner=captioner.name,
+        options=captioner.options(),
+        max_words=stage.captioner.max_words(),
         discriminators=settings.discriminators,
         selector=stage.selector,
         decoding=stage.decoding,
         seed=pipeline.seed,
-        retrieval=pipeline.neighbours.retriever.settings if searches else None,
-        k_aux=reading.k_aux,
+        retrieval=pipeline.neighbours.retrieval if searches else None,
+        k_aux=stage.events.k_aux,
         word_vectors=word_vectors,
-        proposer=carried,
-        words=stage.material.vocabulary.words,
+        proposer=saved_proposer,
+        words=stage.events.vocabulary.vocabulary.words if stage.events.vocabulary else [],
     )
-    networks = {**({"captioner": captioner} if blueprint.is_network else {}), **jury.discriminators}
-    tensors: Tensors = {part: each.network.state_dict() for part, each in networks.items()}
-    if isinstance(captioner, VlmStage):
-        tensors["captioner"] = captioner.adapter()
-    if proposer:
-        tensors["proposer"] = proposer.state()
-    tensors["means"] = {name: torch.from_numpy(pipeline.annotated.features[name].mean) for name in streams}
-    tensors["scales"] = {name: torch.tensor(pipeline.annotated.features[name].scale) for name in streams}
-    write_model(folder, description, tensors, files)
+    write_model(folder, config, tensors, files)
 
 
 def _without_folder(stream: StreamSettings) -> StreamSettings:

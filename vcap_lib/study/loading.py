@@ -1,4 +1,4 @@
-"""From study files and KEY=VALUE pairs to one mapping of settings."""
+"""From study files, dictionaries and KEY=VALUE pairs to one mapping of settings."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -6,9 +6,11 @@ from typing import Any
 
 import yaml
 
+from vcap_lib.base.cells import CellPart
 from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.base.files import read_text
 from vcap_lib.base.plugins import REFERENCE
+from vcap_lib.base.settings import map_values
 
 MAX_STUDY_CHARACTERS = 100_000
 MAX_DEPTH = 20
@@ -31,15 +33,43 @@ def find_study(name: str, beside: Path = Path()) -> Path:
     raise unknown("study", name, built_in)
 
 
-def read_study(path: Path, visited: tuple[Path, ...] = ()) -> dict[str, Any]:
+def read_study(path: Path, encoding: str | None = None, visited: tuple[Path, ...] = ()) -> dict[str, Any]:
     if path in visited:
         raise InputError(f"{path}: this study extends itself")
-    content = _parse(read_text(path), str(path), path.parent)
+    content = _parse(read_text(path, encoding), str(path), path.parent)
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected settings, as lines of 'key: value'")
-    if (parent := content.pop("extends", None)) is None:
-        return content
-    return merged(read_study(find_study(str(parent), path.parent), (*visited, path)), content)
+    return with_parent(content, path.parent, encoding, (*visited, path))
+
+
+def with_parent(
+    content: Mapping[str, Any], folder: Path, encoding: str | None = None, visited: tuple[Path, ...] = ()
+) -> dict[str, Any]:
+    """The settings on top of those of the study that they say they `extend`."""
+    own = {key: value for key, value in content.items() if key != "extends"}
+    if content.get("extends") is None:
+        return own
+    return merged(read_study(find_study(str(content["extends"]), folder), encoding, visited), own)
+
+
+def from_python(settings: Any) -> Any:
+    """Settings as a study file would give them: paths as text, and each function or class as a part."""
+
+    def converted(value: Any) -> Any:
+        if isinstance(value, Path):
+            return str(value)
+        if callable(value):
+            return CellPart(value)
+        return _absolute(value, Path.cwd())
+
+    return map_values(settings, converted)
+
+
+def _absolute(value: Any, folder: Path) -> Any:
+    """`file.py:Name` with the file's whole path. Any other value stays."""
+    if isinstance(value, str) and (reference := REFERENCE.fullmatch(value)):
+        return f"{(folder / reference['file']).resolve()}:{reference['name']}"
+    return value
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -83,9 +113,7 @@ def _parse(text: str, where: str, folder: Path) -> Any:
             return {checked(str(key)): checked(each, depth + 1) for key, each in value.items()}
         if isinstance(value, list):
             return [checked(each, depth + 1) for each in value]
-        if isinstance(value, str) and (reference := REFERENCE.fullmatch(value)):
-            return f"{(folder / reference['file']).resolve()}:{reference['name']}"
-        return value
+        return _absolute(value, folder)
 
     try:
         return checked(yaml.load(text, _Loader))

@@ -1,237 +1,257 @@
-"""The stages of one variant with one seed, wired together. Nothing is computed until a stage is read."""
+"""The stages of one variant with one seed, wired together. Nothing is built here."""
 
-from contextlib import suppress
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.base.plugins import look_up
-from vcap_lib.captioning.blueprint import CAPTIONERS, Blueprint
-from vcap_lib.captioning.footage import Reading
+from vcap_lib.cache.stage import Stage
+from vcap_lib.captioners.base import Captioner, make_captioner
 from vcap_lib.decoding.scorers import SCORERS
 from vcap_lib.decoding.selectors import SelectorSettings
 from vcap_lib.models.settings import DISCRIMINATORS
 from vcap_lib.retrieval.bank import BankSettings
-from vcap_lib.study.settings import StudySettings
-from vcap_lib.study.stage import Stage
-from vcap_lib.study.stages.banks import EventBankStage, FileBankStage
-from vcap_lib.study.stages.captioner import CaptionerStage, FunctionStage, NetworkStage
-from vcap_lib.study.stages.captions import Jury, PredictionStage
-from vcap_lib.study.stages.continued import Continuation
+from vcap_lib.study.settings import StudySettings, names_a_file
+from vcap_lib.study.stages.banks import BankStage, EventBankStage, FileBankStage
+from vcap_lib.study.stages.captioner import CaptionerStage, LossStages
 from vcap_lib.study.stages.discriminators import DiscriminatorStage
-from vcap_lib.study.stages.features import Events, EventStage
-from vcap_lib.study.stages.material import Material
-from vcap_lib.study.stages.proposals import ProposalStage, ProposerStage, is_a_file
+from vcap_lib.study.stages.events import AnnotatedStage, EventStage, EventStages, StreamSource, VideoList, VideoStage
+from vcap_lib.study.stages.predictions import PredictionStage
+from vcap_lib.study.stages.proposals import ProposalStage, ProposerStage
 from vcap_lib.study.stages.retrieval import NeighbourStage, OrderStage, PhraseStage
 from vcap_lib.study.stages.scores import ScoreStage
 from vcap_lib.study.stages.sources import Sources
 from vcap_lib.study.stages.supervision import SupervisionStage
-from vcap_lib.study.stages.text import ClusterStage, FrequencyStage, VocabularyStage, WordVectors
-from vcap_lib.study.stages.vlm import VlmStage
-from vcap_lib.training.captioning import ObjectiveSettings
-
-REPORTED_SPLITS = ("val", "test")
+from vcap_lib.study.stages.text import ClusterStage, FrequencyStage, VocabularyStage
+from vcap_lib.training.captioning import OBJECTIVES, ObjectiveSettings
+from vcap_lib.training.losses import LOSSES
+from vcap_lib.training.rewards import find_reward
 
 
 class Pipeline:
     def __init__(self, settings: StudySettings, sources: Sources, seed: int, start: "Pipeline | None" = None) -> None:
         """`start` is the pipeline of the variant that `init_from` names."""
-        self.settings, self.sources, self.seed, self.start = settings, sources, seed, start
-        self.vectors = WordVectors(sources, settings.text.vectors)
+        self.settings = settings
+        self.sources = sources
+        self.seed = seed
+        self.start = start
         self.discriminator = cache(self._discriminator)
         self.predictions = cache(self._predictions)
-        self._neighbours_of, self._phrases_of = cache(self._search), cache(self._extract_phrases)
+        self.scores = cache(self._scores)
+        self._neighbours_of = cache(self._search)
+        self._phrases_of = cache(self._extract_phrases)
 
     def afresh(self) -> "Pipeline":
         """The same, with nothing loaded yet."""
         return Pipeline(self.settings, self.sources, self.seed, self.start and self.start.afresh())
 
     @cached_property
-    def blueprint(self) -> Blueprint:
-        name = self.settings.captioner
-        options = dict(getattr(self.settings, name)) if name in CAPTIONERS else self.settings.options
-        return Blueprint.named(name, options)
+    def model(self) -> Captioner:
+        """The captioner before it is fitted."""
+        return make_captioner(self.settings.captioner, self.settings.captioner_options(), self.seed)
 
-    @property
-    def uses_phrases(self) -> bool:
-        return self.blueprint.settings.reads_phrases()
-
-    def stream_name(self, name: str | None) -> str:
-        """The named stream, or else the first."""
+    def stream_name(self, name: str | None, user: str = "this") -> str:
+        """The named stream, or else the first. `user` says what needs it."""
+        if not self.settings.streams:
+            raise InputError(f"{user} needs features, and the study lists no `streams`")
         if name and name not in self.settings.streams:
             raise unknown("stream", name, self.settings.streams)
         return name or next(iter(self.settings.streams))
 
+    def _require_splits(self, user: str, *splits: str) -> None:
+        for split in splits:
+            if split not in self.settings.data.splits:
+                raise InputError(f"{user} needs the split '{split}', and the study gives no data.{split}.files")
+
     @property
     def uses_bank(self) -> bool:
         selectors = map(self.selector, self.selectors)
-        return self.blueprint.reads_captions or any(
-            each.reads_pool or "similarity" in each.weights for each in selectors
-        )
+        reads_pool = any(each.reads_pool or "similarity" in each.weights for each in selectors)
+        return reads_pool or bool(self.model.needs & {"retrieved", "phrases"})
+
+    # Videos and events
 
     @cached_property
-    def annotated(self) -> EventStage:
-        return EventStage(self.sources, self.settings.streams, self.blueprint.settings.steps, self.settings.missing)
+    def usable(self) -> VideoStage:
+        settings = self.settings
+        streams = [StreamSource(self.sources, name, stream) for name, stream in settings.streams.items()]
+        if streams:
+            needs_files = any(stream.is_extracted for stream in streams)
+        else:  # outside systems alone need none
+            needs_files = bool(settings.data.videos and settings.run)
+        return VideoStage(self.sources, streams, needs_files, settings.missing)
+
+    @cached_property
+    def annotated(self) -> AnnotatedStage:
+        self.stream_name(None)
+        return AnnotatedStage(self.usable, self.model.event_settings.steps)
 
     @cached_property
     def supervision(self) -> SupervisionStage | None:
-        settings, stream = self.settings.supervision, self.settings.streams[self.stream_name(None)]
+        settings = self.settings.supervision
         if settings.videos is None and not settings.captions:
             return None
-        texts = (
-            FileBankStage(self.sources, BankSettings(captions=settings.captions), stream) if settings.captions else None
-        )
+        stream = self.settings.streams[self.stream_name(None, "`supervision`")]
+        texts = None
+        if settings.captions:
+            texts = FileBankStage(self.sources, BankSettings(captions=settings.captions), stream)
         return SupervisionStage(self.annotated, settings.videos, texts, self.seed)
 
     @property
-    def events(self) -> Events:
+    def pooled(self) -> EventStage:
         return self.supervision or self.annotated
+
+    @property
+    def listing(self) -> VideoList:
+        """The videos that are trained on and scored. Where nothing is sure to need features, none are extracted."""
+        needs_features = self.supervision or self.proposals or self.model.needs & {"features", "retrieved"}
+        return self.pooled if needs_features and self.settings.streams else self.usable
 
     @cached_property
     def proposals(self) -> ProposalStage | None:
         """None where the true events are described."""
-        name, proposers = self.settings.proposer, self.settings.proposers
+        name = self.settings.proposer
         if name == "annotated":
             return None
-        stream = self.stream_name(proposers.stream)
-        source = (
-            Path(name)
-            if is_a_file(name)
-            else ProposerStage(name, proposers.of(name), self.events, stream, self.annotated, self.seed)
-        )
+        stream = self.stream_name(self.settings.proposers.stream, "a proposer")
+        source: ProposerStage | Path
+        if names_a_file(name):
+            source = Path(str(name))
+        else:
+            source = ProposerStage(
+                name, self.settings.proposers.of(name), self.pooled, stream, self.annotated, self.seed
+            )
         return ProposalStage(source, self.annotated, stream, bool(self.settings.supervision.captions))
 
-    @property
-    def proposer(self) -> ProposerStage | None:
-        source = self.proposals and self.proposals.source
-        return source if isinstance(source, ProposerStage) else None
+    # Text and retrieval
 
     @cached_property
     def vocabulary(self) -> VocabularyStage:
+        self._require_splits("a vocabulary", "train")
         return VocabularyStage(self.sources, self.settings.text.min_count, self.supervision)
 
     @cached_property
     def clusters(self) -> ClusterStage:
-        return ClusterStage(self.vocabulary, self.vectors, self.settings.loss.clusters, self.seed)
+        return ClusterStage(self.vocabulary, self.settings.text.vectors, self.settings.loss.clusters, self.seed)
 
     @cached_property
-    def banks(self) -> list[Stage]:
+    def banks(self) -> list[BankStage]:
         if not self.settings.banks:
             raise InputError("this needs retrieved captions, and the study lists no `banks`")
-        stream = self.stream_name(self.settings.retrieval.stream)
-        return [
-            EventBankStage(self.events, stream, self.settings.retrieval.query, bank.training_events == "videos")
-            if bank.training_events
-            else FileBankStage(self.sources, bank, self.settings.streams[stream])
-            for bank in self.settings.banks
-        ]
-
-    def _search(self, events: Events) -> NeighbourStage:
         retrieval = self.settings.retrieval
-        return NeighbourStage(
-            events, self.banks, self.stream_name(retrieval.stream), retrieval, self.vectors, self.seed
-        )
+        stream = self.stream_name(retrieval.stream, "retrieval")
+        banks: list[BankStage] = []
+        for bank in self.settings.banks:
+            if bank.training_events:
+                self._require_splits("a bank of training events", "train")
+                banks.append(EventBankStage(self.pooled, stream, retrieval.query, bank.training_events == "videos"))
+            else:
+                banks.append(FileBankStage(self.sources, bank, self.settings.streams[stream]))
+        return banks
 
-    def _extract_phrases(self, events: Events) -> PhraseStage:
-        return PhraseStage(OrderStage(self._neighbours_of(events), self.settings.retrieval.order), self.vocabulary)
+    def _search(self, events: EventStage | None = None) -> NeighbourStage:
+        banks = self.banks
+        retrieval = self.settings.retrieval
+        retrieval = retrieval.model_copy(update={"stream": self.stream_name(retrieval.stream)})
+        return NeighbourStage(events or self.pooled, banks, retrieval, self.settings.text.vectors, self.seed)
+
+    def _extract_phrases(self, events: EventStage | None = None) -> PhraseStage:
+        return PhraseStage(OrderStage(self._neighbours_of(events)), self.vocabulary)
 
     @property
     def neighbours(self) -> NeighbourStage:
-        return self._neighbours_of(self.events)
+        return self._neighbours_of(None)
 
     @property
     def phrases(self) -> PhraseStage:
-        return self._phrases_of(self.events)
+        return self._phrases_of(None)
+
+    # What fills an EventSet
 
     @cached_property
-    def material(self) -> Material:
-        settings, needs = self.settings, self.blueprint.settings
-        streams = {name: settings.streams[name] for name in needs.streams_read(list(settings.streams))}
-        material = Material(
-            self.sources,
-            self.events,
-            self.vocabulary,
-            Reading(streams, needs.max_words),
-            search=lambda: self.neighbours,
-            text_noise=settings.supervision.noise if settings.supervision.captions else 0.0,
-            on_request=not self.blueprint.is_network,
+    def events(self) -> EventStages:
+        settings = self.settings
+        read = self.model.event_settings.streams_read(list(settings.streams)) if settings.streams else []
+        events = EventStages(
+            listing=self.listing,
+            pooled=self.pooled if settings.streams else None,
+            streams={name: settings.streams[name] for name in read},
+            vocabulary=self.vocabulary if "train" in settings.data.splits else None,
+            neighbours=partial(self._neighbours_of, None),
+            noise=settings.supervision.noise if settings.supervision.captions else 0.0,
         )
-        return self._with_captions(material) if self.uses_phrases else material
+        return self._with_phrases(events) if "phrases" in self.model.needs else events
 
-    def _with_captions(self, material: Material) -> Material:
-        return replace(material, phrases=self.phrases, reading=replace(material.reading, k_aux=self.settings.k_aux))
+    def _with_phrases(self, events: EventStages) -> EventStages:
+        return replace(events, phrases=self.phrases, k_aux=self.settings.k_aux)
 
-    @cached_property
-    def _material_with_captions(self) -> Material:
-        return self.material if self.uses_phrases else self._with_captions(self.material)
+    def as_proposed(self, events: EventStages) -> EventStages:
+        """The same for the proposed events, if there are any."""
+        proposals = self.proposals
+        if not proposals:
+            return events
+        phrases = self._phrases_of(proposals) if events.phrases else None
+        neighbours = partial(self._neighbours_of, proposals)
+        return replace(events, listing=proposals, pooled=proposals, neighbours=neighbours, phrases=phrases)
 
-    def as_proposed(self, material: Material) -> Material:
-        """The same reading of the proposed events, if there are any."""
-        if not (events := self.proposals):
-            return material
-        phrases = material.phrases and self._phrases_of(events)
-        return replace(
-            material, events=events, search=lambda: self._neighbours_of(events), phrases=phrases, on_request=False
-        )
+    # Training
 
     @cached_property
     def captioner(self) -> CaptionerStage:
-        settings = self.settings
-        if self.blueprint.is_network:
-            return NetworkStage(
-                self.blueprint,
-                self.material,
-                settings.loss,
-                self.clusters,
-                settings.protocol,
-                self.seed,
-                self._continuation(),
-            )
-        if self.blueprint.is_pretrained:
-            if self.start or settings.objective != ObjectiveSettings():
-                raise InputError("`objective` and `init_from` are for word-by-word networks. Tune vlm with `vlm.lora`")
-            return VlmStage(self.blueprint, self.material, self._files_read, self.seed)
-        return self._function(self.material)
+        model = self.model
+        if "features" in model.needs:
+            self.stream_name(None, f"the captioner {model}")
+        if "training" in model.needs:
+            self._require_splits(f"training {model}", "train", "val")
+        if "loss" in model.needs:
+            return CaptionerStage(model, self.events, self._losses())
+        if self.start or self.settings.objective != ObjectiveSettings():
+            raise InputError("`objective` and `init_from` are for word-by-word networks. Tune vlm with `vlm.lora`")
+        return CaptionerStage(model, self.events)
 
-    def _function(self, material: Material) -> FunctionStage:
-        may_read: list[Stage] = [material.events]
-        with suppress(InputError):  # a study without a fitting bank says so if the function asks for one
-            may_read.append(material.search())
-        return FunctionStage(self.blueprint, material, may_read, self._files_read, self.seed)
+    def _losses(self) -> LossStages:
+        loss = self.settings.loss
+        objective = self.settings.objective
+        look_up("loss", loss.name, dict.fromkeys(LOSSES))
+        look_up("objective", objective.name, OBJECTIVES)
+        for name in objective.reward:
+            find_reward(name)
 
-    @property
-    def _files_read(self) -> list[object]:
-        return [self.sources.media, self.vectors.fingerprint()]
-
-    @cached_property
-    def describer(self) -> CaptionerStage:
-        """The captioner, as it is asked about held-out videos.
-
-        A function's answers are kept by an event's place in its video, so proposed events need a stage of their own.
-        """
-        if self.proposals and not (self.blueprint.is_network or self.blueprint.is_pretrained):
-            return self._function(self.as_proposed(self.material))
-        return self.captioner
-
-    def _continuation(self) -> Continuation | None:
-        objective, start = self.settings.objective, self.start
-        if not start and objective.name == ObjectiveSettings().name:
-            return None
+        losses = LossStages(loss, objective, self.settings.protocol)
         kinds = [kind for kind in DISCRIMINATORS if objective.reward.get(kind)]
-        if not start:
-            if objective.name == "self-critical" or kinds:
-                raise InputError(f"{objective.name} goes on from a trained captioner. Name its variant in `init_from`")
-            return Continuation(objective, None, {})
-        if not isinstance(start.captioner, NetworkStage):
-            raise InputError(f"init_from names '{self.settings.init_from}', which is no word-by-word network")
-        return Continuation(objective, start.captioner, {kind: start.discriminator(kind) for kind in kinds})
+        if self.start:
+            if "loss" not in self.start.model.needs:
+                raise InputError(f"init_from names '{self.settings.init_from}', which is no word-by-word network")
+            discriminators = {kind: self.start.discriminator(kind) for kind in kinds}
+            losses = replace(losses, start=self.start.captioner, discriminators=discriminators)
+        elif objective.name == "self-critical" or (kinds and objective.name != "teacher-forcing"):
+            raise InputError(f"{objective.name} goes on from a trained captioner. Name its variant in `init_from`")
+
+        if loss.name in ("cluster", "soft"):
+            return replace(losses, clusters=self.clusters)
+        if loss.name == "control":
+            published = replace(losses, loss=loss.model_copy(update={"name": "cluster"}), clusters=self.clusters)
+            return replace(losses, imitated=CaptionerStage(self.model, self.events, published))
+        return losses
 
     def _discriminator(self, kind: str) -> DiscriminatorStage:
         if kind not in DISCRIMINATORS:
             raise unknown("discriminator", kind, DISCRIMINATORS)
-        material = self._material_with_captions if kind == "similarity" else self.material
-        return DiscriminatorStage(kind, self.captioner, material, self.settings.discriminators)
+        self.stream_name(None, f"the {kind} discriminator")
+        self._require_splits(f"the {kind} discriminator", "train", "val")
+        events = self._with_phrases(self.events) if kind == "similarity" else self.events
+        return DiscriminatorStage(kind, self.captioner, events, self.settings.discriminators)
+
+    # Writing and scoring
+
+    @property
+    def own_selector(self) -> str:
+        return self.settings.selector or self.model.default_selector
+
+    @property
+    def selectors(self) -> list[str]:
+        return list(dict.fromkeys([self.own_selector, *self.settings.also]))
 
     def selector(self, name: str) -> SelectorSettings:
         if name not in self.settings.selectors:
@@ -244,27 +264,34 @@ class Pipeline:
             look_up("scorer", scorer, dict.fromkeys(SCORERS))
         return selector.model_copy(update={"weights": weights})
 
+    @cached_property
+    def _captioner_of_proposals(self) -> CaptionerStage:
+        """A function's answers are stored by an event's place in its video, so proposed events need their own."""
+        if self.proposals and self.model.may_ask_for:
+            return CaptionerStage(self.model, self.as_proposed(self.events))
+        return self.captioner
+
     def _predictions(self, name: str, split: str) -> PredictionStage:
-        if split not in REPORTED_SPLITS:
-            raise unknown("split", split, REPORTED_SPLITS)
+        if split not in ("val", "test"):
+            raise unknown("split", split, ("val", "test"))
+        self._require_splits("this", split)
         selector = self.selector(name)
-        true = self._material_with_captions if "similarity" in selector.weights else self.material
-        material = self.as_proposed(true)
-        jury = Jury(
-            {kind: self.discriminator(kind) for kind in DISCRIMINATORS if kind in selector.weights},
-            FrequencyStage(self.events) if selector.needs_frequencies else None,
-            material.search() if selector.reads_pool else None,
+        captioner = self._captioner_of_proposals
+        events = self._with_phrases(self.events) if "similarity" in selector.weights else self.events
+        discriminators = {kind: self.discriminator(kind) for kind in DISCRIMINATORS if kind in selector.weights}
+        frequencies = None
+        if selector.needs_frequencies:
+            self._require_splits(f"the selector {name}", "train")
+            frequencies = FrequencyStage(self.events)
+        decoding = self.settings.decoding
+        return PredictionStage(
+            captioner, self.as_proposed(events), selector, decoding, discriminators, frequencies, split, name
         )
-        return PredictionStage(self.describer, material, selector, self.settings.decoding, jury, split, name)
 
-    def scores(self, selector: str, split: str) -> ScoreStage:
-        stage = ScoreStage(self.predictions(selector, split), self.material, self.settings.protocol)
-        return stage.with_metrics(self.settings.metrics)
-
-    @property
-    def selectors(self) -> list[str]:
-        return list(dict.fromkeys([self.settings.selector, *self.settings.also]))
+    def _scores(self, selector: str, split: str) -> ScoreStage:
+        predictions = self.predictions(selector, split)
+        return ScoreStage(predictions, self.listing, split, self.settings.protocol, self.settings.metrics, selector)
 
     def targets(self) -> list[Stage]:
-        scores = [self.scores(selector, split) for selector in self.selectors for split in REPORTED_SPLITS]
+        scores = [self.scores(selector, split) for selector in self.selectors for split in self.settings.data.held_out]
         return [stage for each in scores for stage in (each, *each.added)]

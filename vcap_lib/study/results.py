@@ -8,26 +8,22 @@ from typing import TYPE_CHECKING
 from vcap_lib.base.device import describe_device
 from vcap_lib.base.files import write_json, write_text
 from vcap_lib.base.outputs import write_csv
-from vcap_lib.base.versions import versions
+from vcap_lib.base.versions import code_version, versions
 from vcap_lib.data.model import SPLITS
 from vcap_lib.data.predictions import as_submission
-from vcap_lib.evaluation.scoring import Result
 from vcap_lib.figures.tables import PAPER_METRICS, THESIS_METRICS, Table
 from vcap_lib.report.index import write_index
 from vcap_lib.report.leaderboard import Leaderboard, leaderboards
 from vcap_lib.report.rows import Row, StudyInfo, TableLayout, scores_frame
-from vcap_lib.study.cache import code_version
-from vcap_lib.study.catalogue import CLUSTER_LOSS_ROWS, TABLE_5_1, TABLE_5_2
-from vcap_lib.study.descriptions import description
-from vcap_lib.study.systems import System
-from vcap_lib.study.unit import Unit
+from vcap_lib.study.unit import System, Unit
+from vcap_lib.study.variants import CLUSTER_LOSS_ROWS, TABLE_5_1, TABLE_5_2, description
 
 if TYPE_CHECKING:
     from vcap_lib.study.study import Study
 
 
-def make_row(unit: Unit | System, selector: str, split: str, result: Result) -> Row:
-    """The row of a unit's `result` under `selector`. An outside system has no selector, and is given ""."""
+def make_row(unit: Unit | System, selector: str, split: str) -> Row:
+    """The row of a unit's scores under `selector`. An outside system has no selector, and is given ""."""
     is_outside = isinstance(unit, System)
     source = unit._beside if isinstance(unit, System) else unit  # whose videos were scored
     settings = unit.settings
@@ -42,11 +38,11 @@ def make_row(unit: Unit | System, selector: str, split: str, result: Result) -> 
         seed=unit.seed,
         selector=selector,
         split=split,
-        result=result,
+        result=unit.result(split, selector),
         protocol=settings.protocol,
-        listed_videos=len(source._pipeline.sources.dataset.split(split)),
+        listed_videos=len(source._dataset().split(split)),
         baseline=baseline,
-        caveat="" if is_outside else source._pipeline.blueprint.caveat,
+        caveat="" if is_outside else source._pipeline.model.caveat,
         is_outside=is_outside,
         is_fine_tuned=not is_outside and bool(settings.init_from),
         finds_events=settings.proposer != "annotated",
@@ -73,7 +69,10 @@ def study_info(study: "Study", rows: Sequence[Row]) -> StudyInfo:
         description=settings.description,
         notice=settings.notice,
         changed_settings=study.assignments,
-        descriptions={name: description(study, name) for name in (*settings.variants, *(row.variant for row in rows))},
+        descriptions={
+            name: description(settings, study.file.parent, name)
+            for name in (*settings.variants, *(row.variant for row in rows))
+        },
         published=settings.published,
         published_note=settings.published_note,
         layouts={

@@ -1,19 +1,21 @@
 """Everything that a study file can set. The defaults are the two documents' own values."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue, NonNegativeInt, PositiveInt
+from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt
 
-from vcap_lib.base.plugins import with_references
+from vcap_lib.base.plugins import REFERENCE, PartName
 from vcap_lib.base.settings import Settings
 from vcap_lib.captioning.proposers import ProposerSettings
 from vcap_lib.data.dataset import DataSettings
+from vcap_lib.decoding.searches import DecodingSettings
 from vcap_lib.decoding.selectors import SelectorSettings
-from vcap_lib.decoding.turns import DecodingSettings
 from vcap_lib.features.streams import StreamSettings
 from vcap_lib.models.discriminators import DiscriminatorSettings
 from vcap_lib.models.generator import GeneratorSettings
 from vcap_lib.models.s2vt import S2vtSettings
+from vcap_lib.models.settings import NetworkSettings
 from vcap_lib.models.transformer import TransformerSettings
 from vcap_lib.models.vlm import VlmSettings
 from vcap_lib.retrieval.bank import BankSettings
@@ -40,26 +42,26 @@ class StudySettings(Settings):
     published: dict[str, dict[str, float]] = {}
     published_note: str = ""
     seeds: list[NonNegativeInt] = Field(default=[0], min_length=1)
-    run: list[str] = Field(default=["advinf"], min_length=1)
+    run: list[str] = ["advinf"]
     always_run: list[str] = []
     variants: dict[str, dict[str, Any]] = {}
     sweep: dict[str, Annotated[list[JsonValue], Field(min_length=1)]] = {}
     sweep_by: str = "CIDEr-D"
     systems: dict[str, str | Annotated[list[str], Field(min_length=1)]] = {}
-    baseline: str = "advinf"
+    baseline: str | None = "advinf"
 
     data: DataSettings
-    streams: dict[str, StreamSettings] = Field(min_length=1)
+    streams: dict[str, StreamSettings] = {}
     missing: Literal["skip", "error"] = "skip"
     banks: list[BankSettings] = []
     retrieval: RetrievalSettings = RetrievalSettings()
     k_aux: int = Field(default=1, ge=1, le=10)
     text: TextSettings = TextSettings()
     supervision: SupervisionSettings = SupervisionSettings()
-    proposer: str = "annotated"
+    proposer: PartName = "annotated"
     proposers: ProposerSettings = ProposerSettings()
-    captioner: str = "generator"
-    options: dict[str, JsonValue] = {}  # of a user's own captioner; a built-in one has the section of its name
+    captioner: PartName = "generator"
+    options: dict[str, Any] = {}  # of a user's own captioner; a built-in one has the section of its name
     generator: GeneratorSettings = GeneratorSettings()
     s2vt: S2vtSettings = S2vtSettings()
     transformer: TransformerSettings = TransformerSettings()
@@ -70,7 +72,20 @@ class StudySettings(Settings):
     discriminators: DiscriminatorSettings = DiscriminatorSettings()
     decoding: DecodingSettings = DecodingSettings()
     selectors: dict[str, SelectorSettings] = {}
-    selector: str = "hybrid"
+    selector: str | None = None  # or else the captioner's own
     also: list[str] = ["greedy"]
     protocol: Literal["sentence", "paragraph", "dense"] = "sentence"
-    metrics: list[Annotated[str, BeforeValidator(with_references)]] = []
+    metrics: list[PartName] = []
+    depends_on: list[str] = []  # files and folders that the user's own parts read
+
+    def captioner_options(self) -> dict[str, Any]:
+        """What the study sets in the section that has the captioner's name, or else in `options`."""
+        section = getattr(self, str(self.captioner), None)
+        if not isinstance(section, NetworkSettings | VlmSettings):
+            return self.options
+        return {name: getattr(section, name) for name in section.model_fields_set}
+
+
+def names_a_file(proposer: PartName) -> bool:
+    """Of proposals, and not a built-in name or a user's function."""
+    return isinstance(proposer, str) and bool(Path(proposer).suffix) and not REFERENCE.fullmatch(proposer)

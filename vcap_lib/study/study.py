@@ -2,64 +2,117 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from pydantic import TypeAdapter
 
 from vcap_lib.base.errors import InputError, unknown
-from vcap_lib.base.plugins import with_references
-from vcap_lib.base.settings import validated
-from vcap_lib.report.rows import Row
-from vcap_lib.study.cache import Cache, default_root, digest
-from vcap_lib.study.catalogue import SELECTORS, VARIANTS
-from vcap_lib.study.loading import find_study, merged, nested, parse_assignments, read_study
-from vcap_lib.study.pipeline import REPORTED_SPLITS, Pipeline
+from vcap_lib.base.plugins import REFERENCE, FilePart, Part, short_name
+from vcap_lib.base.settings import map_values, validated, values_in
+from vcap_lib.cache.builder import Builder
+from vcap_lib.cache.keys import digest
+from vcap_lib.cache.store import Cache, default_root
+from vcap_lib.report.rows import Row, scores_frame
+from vcap_lib.study.loading import find_study, from_python, merged, nested, parse_assignments, read_study, with_parent
+from vcap_lib.study.migration import EarlierResults
+from vcap_lib.study.pipeline import Pipeline
 from vcap_lib.study.results import make_row
-from vcap_lib.study.settings import StudySettings
-from vcap_lib.study.stages.proposals import is_a_file
-from vcap_lib.study.stages.scores import Scores
+from vcap_lib.study.run import Run
+from vcap_lib.study.settings import StudySettings, names_a_file
 from vcap_lib.study.stages.sources import Sources
-from vcap_lib.study.sweeps import MARK, combinations
-from vcap_lib.study.systems import System
-from vcap_lib.study.unit import Unit
+from vcap_lib.study.unit import System, Unit
+from vcap_lib.study.variants import MARK, SELECTORS, VARIANTS, combinations
 
 _SETTINGS = TypeAdapter(StudySettings)
 _OF_GOING_ON = ("init_from", "objective")
+_WITH_PARTS = ("captioner", "proposer", "generator", "loss", "objective", "selectors", "metrics", "data")
 _NAME = re.compile(r"\w[\w.-]*")  # variants and selectors become file names
 
 
 class Study:
-    """`study` is a built-in name or a YAML path, and `settings` are KEY=VALUE pairs that override it."""
+    """`study` is a built-in name, a YAML path, or a dictionary of the same keys.
+
+    `settings` are KEY=VALUE pairs that override it. `encoding` is for text files that are not Unicode.
+    """
 
     def __init__(
         self,
-        study: str | Path,
+        study: str | Path | Mapping[str, Any],
         data: str | Path | None = None,
         out: str | Path | None = None,
         settings: Iterable[str] = (),
+        encoding: str | None = None,
     ) -> None:
-        self.file = find_study(str(study))
-        self.name = self.file.stem
-        self.reference = self.name if str(study) == self.name else str(self.file)
         self.assignments = [settings] if isinstance(settings, str) else list(settings)
         self._assigned = parse_assignments(self.assignments)
-        self._base = merged({"selectors": SELECTORS, "variants": VARIANTS}, read_study(self.file))
+        self.reference: str | Mapping[str, Any]  # what opens it again from anywhere
+        if isinstance(study, Mapping):
+            self.file = Path.cwd() / "study"  # relative paths start where its file would lie
+            self.reference = given = from_python(dict(study))
+            own = with_parent(given, Path.cwd(), encoding)
+        else:
+            self.file = find_study(str(study))
+            self.reference = self.file.stem if str(study) == self.file.stem else str(self.file)
+            own = read_study(self.file, encoding)
+        self.name = self.file.stem
+        self._origin = "the study" if isinstance(study, Mapping) else str(self.file)
+
+        if encoding:
+            self.assignments.append(f"data.encoding={encoding}")
+            self._assigned = parse_assignments(self.assignments)
+        self._base = merged({"selectors": SELECTORS, "variants": VARIANTS}, own)
         self.settings = validated(_SETTINGS, merged(self._base, self._assigned), self._where())
-        for name in (*self.settings.variants, *self.settings.selectors, *self.settings.systems):
-            _require_plain_name(name, self.file)
-        if both := self.settings.systems.keys() & self.settings.variants.keys():
-            raise InputError(f"{self.file}: '{min(both)}' names both a variant and a system. Rename the system")
+        if not (self.settings.streams and "train" in self.settings.data.splits):
+            self._base = merged(self._defaults_without_training(), self._base)
+            self.settings = validated(_SETTINGS, merged(self._base, self._assigned), self._where())
+        self._require_sound_names()
+
         self.data = self._data_folder(data)
         # JupyterLab starts a notebook in its own folder, and its results belong with those of `vcap run`.
         home = Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()
         self.out = Path(out).expanduser().resolve() if out else home / "runs" / self.name
-        self._cache = Cache(default_root(self.out.parent), curves=self.out / "tensorboard")
+        self.reopen = partial(Study, self.reference, self.data, self.out, self.assignments, encoding)
+        self._cache = Cache(default_root(self.out.parent))
+        find_earlier = EarlierResults(self._cache.root, self.settings.text.vectors)
+        self._builder = Builder(self.out / "tensorboard", find_earlier=find_earlier)
         self._sources: dict[str, Sources] = {}
 
+    def _defaults_without_training(self) -> dict[str, Any]:
+        """Such a study runs its own variants, or else its captioner, and compares the others with the first."""
+        settings = self.settings
+        defaults: dict[str, Any] = {}
+        run = [name for name, changes in settings.variants.items() if changes != VARIANTS.get(name)]
+        if "run" in settings.model_fields_set:
+            run = settings.run
+        elif not run and "captioner" in settings.model_fields_set:
+            run = [short_name(settings.captioner).rpartition(":")[2]]
+            defaults["variants"] = {run[0]: {}}
+        elif not run and not settings.systems:
+            return {}  # its default variant then says what it lacks
+        return defaults | {"run": run, "baseline": next(iter([*run, *settings.systems]), None)}
+
+    def _require_sound_names(self) -> None:
+        settings = self.settings
+        for name in (*settings.variants, *settings.selectors, *settings.systems):
+            self._require_plain_name(name)
+        if both := settings.systems.keys() & settings.variants.keys():
+            raise InputError(f"{self._origin}: '{min(both)}' names both a variant and a system. Rename the system")
+        if not settings.run and not settings.systems:
+            raise InputError(f"{self._origin}: `run` lists no variant, and there are no `systems`")
+
+    def _require_plain_name(self, name: str) -> None:
+        if not _NAME.fullmatch(name):
+            raise InputError(
+                f"{self._origin}: '{name}' cannot name a variant, selector or system. Use letters, digits, . - and _"
+            )
+
     def _where(self, variant: str | None = None) -> str:
-        return f"{self.file}{' with --set' if self._assigned else ''}{f', variant {variant}' if variant else ''}"
+        return f"{self._origin}{' with --set' if self._assigned else ''}{f', variant {variant}' if variant else ''}"
 
     def _data_folder(self, given: str | Path | None) -> Path:
         if given:
@@ -67,19 +120,40 @@ class Study:
         beside = any((self.file.parent / name).exists() for name in self.settings.data.text_files())
         return self.file.parent if beside else Path(os.environ.get("VCAP_DATA") or ".").resolve()
 
+    def _find(self, name: str) -> Path:
+        places = [folder / Path(name).expanduser() for folder in (self.data, self.file.parent, Path.cwd())]
+        return next((place for place in places if place.exists()), places[0])
+
+    # Running
+
+    def run(
+        self, variants: Sequence[str] = (), *, force: Sequence[str] = (), keep_results: bool = False, jobs: int = 1
+    ) -> pd.DataFrame:
+        """Do all that `vcap run --no-notebooks` does, whose options these are. Returns `table()`."""
+        variants = [variants] if isinstance(variants, str) else variants
+        force = [force] if isinstance(force, str) else force
+        rows = Run(self, variants).execute(force, keep_results=keep_results, jobs=jobs)
+        return scores_frame(self.name, rows or [])
+
+    def table(self, *also: Unit | System) -> pd.DataFrame:
+        """A row for each of `finished`, with the columns of scores.csv. It trains nothing."""
+        return scores_frame(self.name, self.finished(*also))
+
+    # Variants
+
     @property
     def variants(self) -> list[str]:
         return list(self.settings.variants)
 
     def _swept(self, variant: str) -> dict[str, dict[str, Any]]:
         """The variants that its `sweep` makes, each with its values."""
-        return combinations(variant, self.unit(variant).settings.sweep)
+        return combinations(variant, self.unit(variant)._pipeline.settings.sweep)
 
     def _changes(self, variant: str, visited: tuple[str, ...] = ()) -> dict[str, Any]:
         if variant not in self.settings.variants:
             raise unknown("variant", variant, self.variants)
         if variant in visited:
-            raise InputError(f"{self.file}: the variant '{variant}' extends itself")
+            raise InputError(f"{self._origin}: the variant '{variant}' extends itself")
         changes = dict(self.settings.variants[variant])
         parent = changes.pop("extends", None)
         return merged(self._changes(str(parent), (*visited, variant)), changes) if parent else changes
@@ -96,47 +170,86 @@ class Study:
 
         A function or class may stand wherever `file.py:Name` may. With a `name`, the unit is a row beside its variant.
         """
-        _require_plain_name(name or "unit", self.file)
-        variant = variant or self.settings.run[0]
+        self._require_plain_name(name or "unit")
+        variant = variant or next(iter(self.settings.run), "advinf")
         seed = self.settings.seeds[0] if seed is None else seed
         if not isinstance(seed, int) or not 0 <= seed < 2**32:
             raise InputError(f"the seed should be a whole number from 0, not '{seed}'")
-        layers = [nested(key, with_references(value)) for key, value in (overrides or {}).items() if value is not None]
-        return Unit(name or variant, self._pipeline(variant, seed, layers))
+        layers = [nested(key, from_python(value)) for key, value in (overrides or {}).items() if value is not None]
+        return Unit(name or variant, self._pipeline(variant, seed, layers), self._builder)
 
     def _pipeline(
         self, variant: str, seed: int, layers: list[dict[str, Any]], visited: tuple[str, ...] = ()
     ) -> Pipeline:
         base = variant.partition(MARK)[0]
         if base != variant:
-            if variant not in (swept := self._swept(base)):
+            swept = self._swept(base)
+            if variant not in swept:
                 raise unknown("variant", variant, swept or self.variants)
             layers = [{"baseline": base}, *(nested(*pair) for pair in swept[variant].items()), *layers]
         # What `--set` says of going on from a variant is not meant for that variant itself.
         assigned = {key: each for key, each in self._assigned.items() if not visited or key not in _OF_GOING_ON}
         mapping = merged(self._base, self._changes(base), assigned, *layers)
         settings = validated(_SETTINGS, mapping, self._where(variant))
-        if is_a_file(settings.proposer):
-            settings = settings.model_copy(update={"proposer": str(self._find(settings.proposer))})
-        key = digest(self._cache.plain(settings.data))
-        sources = self._sources.setdefault(key, Sources(self._cache, settings.data, self.data))
-        if (start := settings.init_from) in visited:
-            raise InputError(f"{self.file}: init_from leads from '{start}' back to itself. Set it in a variant")
-        return Pipeline(settings, sources, seed, self._pipeline(start, seed, [], (*visited, start)) if start else None)
+        settings = validated(_SETTINGS, mapping | self._parts(mapping, settings), self._where(variant))
+        if names_a_file(settings.proposer):
+            settings = settings.model_copy(update={"proposer": str(self._find(str(settings.proposer)))})
+
+        start = None
+        if settings.init_from in visited:
+            raise InputError(
+                f"{self._origin}: init_from leads from '{settings.init_from}' back to itself. Set it in a variant"
+            )
+        if settings.init_from:
+            start = self._pipeline(settings.init_from, seed, [], (*visited, settings.init_from))
+        return Pipeline(settings, self._sources_of(settings), seed, start)
+
+    def _sources_of(self, settings: StudySettings) -> Sources:
+        """Variants with the same data share one reading of it."""
+        key = digest(map_values(settings.data, lambda each: each.state() if isinstance(each, Part) else each))
+        return self._sources.setdefault(key, Sources(self._cache, settings.data, self.data))
+
+    def _parts(self, mapping: Mapping[str, Any], settings: StudySettings) -> dict[str, Any]:
+        """The settings that may name a user's part, with each such part as an object that knows the files it reads."""
+        listed = [self._find(name) for name in settings.depends_on]
+        if absent := [path for path in listed if not path.exists()]:
+            raise InputError(f"{absent[0]}: no such file or folder, and `depends_on` lists it")
+        options = {"captioner": settings.options, "proposer": settings.proposers.options}
+
+        def as_part(key: str, value: Any) -> Any:
+            if isinstance(value, str) and REFERENCE.fullmatch(value):
+                value = FilePart(value)
+            if not isinstance(value, Part):
+                return value
+            return value.reading([*listed, *self._paths_named(options.get(key), value.folder)])
+
+        return {key: map_values(mapping[key], partial(as_part, key)) for key in _WITH_PARTS if key in mapping}
+
+    def _paths_named(self, options: Any, folder: Path) -> list[Path]:
+        """The files and folders that a part in `folder` could mean by its options. Not those that hold the results."""
+        paths = []
+        for text in (each for each in values_in(options, keys=False) if isinstance(each, str)):
+            for base in (Path.cwd(), folder, self.file.parent):
+                with suppress(OSError, ValueError, RuntimeError):  # a prompt, say, is too long for a path
+                    paths.append((base / Path(text).expanduser()).resolve(strict=True))
+        above = [Path.cwd(), folder, self.out, self._cache.root]
+        return [path for path in dict.fromkeys(paths) if not any(each.is_relative_to(path) for each in above)]
+
+    # Results
 
     def systems(self, beside: Unit | None = None) -> list[System]:
         """The outputs that `systems` lists, each file as a seed. They are scored on the videos of `beside`."""
-        listed = {name: [files] if isinstance(files, str) else files for name, files in self.settings.systems.items()}
-        unit = beside or self.unit()
-        return [
-            System(name, seed, self._find(file), unit)
-            for name, files in listed.items()
-            for seed, file in enumerate(files)
-        ]
+        systems = []
+        for name, files in self.settings.systems.items():
+            for seed, file in enumerate([files] if isinstance(files, str) else files):
+                systems.append(System(name, seed, self._find(file), beside or self.unit()))
+        return systems
 
-    def _find(self, name: str) -> Path:
-        places = [folder / Path(name).expanduser() for folder in (self.data, self.file.parent, Path.cwd())]
-        return next((place for place in places if place.exists()), places[0])
+    def _all_units(self) -> list[Unit]:
+        settings = self.settings
+        sweeping = [name for name, own in settings.variants.items() if name in settings.run or "sweep" in own]
+        names = [*self.variants, *(swept for name in sweeping for swept in self._swept(name))]
+        return [self.unit(variant, seed) for variant in names for seed in settings.seeds]
 
     def finished(self, *also: Unit | System) -> list[Row]:
         """Every scored split that the cache holds for the study's variants and seeds. It trains nothing.
@@ -144,48 +257,41 @@ class Study:
         The units in `also` take the place of those with their variant and seed. The study's `systems` follow,
         on each split that both they and one of those rows have.
         """
-        sweeping = [name for name, own in self.settings.variants.items() if name in self.settings.run or "sweep" in own]
-        names = [*self.variants, *(swept for name in sweeping for swept in self._swept(name))]
-        units = {(variant, seed): self.unit(variant, seed) for variant in names for seed in self.settings.seeds}
-        units |= {(unit.variant, unit.seed): unit for unit in also if isinstance(unit, Unit)}
+        settings = self.settings
+        units = {(unit.variant, unit.seed): unit for unit in (*self._all_units(), *also) if isinstance(unit, Unit)}
+
+        # Variants can be equal: on single clips, the pairwise head plays no part. Those that were asked for come first.
+        keys = {unit: _own_key(unit) for unit in units.values()}
+        asked = [unit for unit in keys if unit in also or unit.variant in (*settings.run, settings.baseline)]
+        seen = {keys[unit] for unit in asked}
         rows: list[Row] = []
-        seen = set()
-        for unit in units.values():
-            try:
-                key = unit._pipeline.scores(unit.settings.selector, "test").key
-            except InputError:
-                continue  # it cannot run in this study, for lack of a bank, say
-            # A variant can equal an earlier one: on single clips, the pairwise head plays no part.
-            if key not in seen or unit in also:
+        for unit, key in keys.items():
+            if key and (unit in asked or key not in seen):
                 rows += _finished_rows(unit)
             seen.add(key)
-        return rows + [row for split in REPORTED_SPLITS for row in self._outside_rows(rows, split)]
+        return rows + [row for split in settings.data.held_out for row in self._outside_rows(rows, split)]
 
     def _outside_rows(self, rows: list[Row], split: str) -> Iterator[Row]:
-        own = [row.unit for row in rows if row.split == split and isinstance(row.unit, Unit)]
+        own = [row.unit for row in rows if row.split == split] if self.settings.run else [self.unit()]
         own.sort(key=lambda unit: unit.variant != self.settings.baseline)
         for system in self.systems(own[0]) if own else ():
             if system.predictions(split):
-                yield _row(system, "", split, system.scores(split))
+                yield make_row(system, "", split)
 
 
-def _require_plain_name(name: str, file: Path) -> None:
-    if not _NAME.fullmatch(name):
-        raise InputError(f"{file}: '{name}' cannot name a variant, selector or system. Use letters, digits, . - and _")
+def _own_key(unit: Unit) -> str | None:
+    """Of its test scores. None if it cannot run in this study, for lack of a bank, say."""
+    with suppress(InputError):
+        return unit._pipeline.scores(unit.settings.selector, "test").key
+    return None
 
 
 def _finished_rows(unit: Unit) -> Iterator[Row]:
     pipeline = unit._pipeline
+    splits = unit.settings.data.held_out
     # A variant that was never run may share its network, and so its other selectors' scores, with one that was.
-    if not any(pipeline.scores(unit.settings.selector, split).is_finished() for split in REPORTED_SPLITS):
-        return
-    for selector in pipeline.selectors:
-        for split in REPORTED_SPLITS:
-            if (stage := pipeline.scores(selector, split)).is_finished():
-                yield _row(unit, selector, split, stage)
-
-
-def _row(unit: Unit | System, selector: str, split: str, stage: Scores) -> Row:
-    result = stage.result()
-    stage.cache.announce(f"warning: {line}" for line in result.warnings)
-    return make_row(unit, selector, split, result)
+    if any(pipeline.scores(pipeline.own_selector, split).is_finished() for split in splits):
+        for selector in pipeline.selectors:
+            for split in splits:
+                if pipeline.scores(selector, split).is_finished():
+                    yield make_row(unit, selector, split)

@@ -9,27 +9,28 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from vcap_lib.base.plugins import PartName
 from vcap_lib.base.settings import Settings
 from vcap_lib.decoding.sampling import sample
+from vcap_lib.event_set import Batch, EventSet
 from vcap_lib.models.inputs import Inputs, Sentences, Words, gather
 from vcap_lib.models.network import Network
 from vcap_lib.models.settings import NetworkSettings
 from vcap_lib.text.vocabulary import END, PAD, START, UNKNOWN
-from vcap_lib.training.examples import Batch, Examples
 from vcap_lib.training.loop import Sums, Task
 from vcap_lib.training.losses import ClusterLoss, Loss, Tokens, cross_entropy
 
 type Paragraphs = list[list[tuple[int, int]]]
-"""One video's paragraphs, as `Examples.paragraphs` gives them."""
+"""One video's paragraphs, as `EventSet.paragraphs` gives them."""
 
 _VALIDATION_SENTENCES_AN_EVENT = 20
 _VALIDATION_VIDEOS_AT_ONCE = 32
 
 
 class ObjectiveSettings(Settings):
-    name: str = "teacher-forcing"
+    name: PartName = "teacher-forcing"
     samples: int = Field(default=5, ge=2, le=1000)
-    reward: dict[str, float] = Field(default={"CIDEr-D": 1.0}, min_length=1)
+    reward: dict[PartName, float] = Field(default={"CIDEr-D": 1.0}, min_length=1)
 
 
 def teacher_forced(model: Network, batch: Batch, loss: Loss) -> Sums:
@@ -164,7 +165,7 @@ def under_objective(
     return Sums(total, rows, {name: (rows * value, rows) for name, value in lesson.logs.items()})
 
 
-def validation_cross_entropy(model: Network, examples: Examples) -> float:
+def validation_cross_entropy(model: Network, examples: EventSet) -> float:
     """The mean over the tokens of the validation sentences."""
     total, count = 0.0, 0
     for videos in examples.video_batches("val", _VALIDATION_VIDEOS_AT_ONCE, random.Random(0)):
@@ -177,7 +178,7 @@ def validation_cross_entropy(model: Network, examples: Examples) -> float:
     return total / count
 
 
-def chance_cross_entropy(examples: Examples) -> float:
+def chance_cross_entropy(examples: EventSet) -> float:
     """On validation, of a model that knows nothing but how often each word occurs in training."""
 
     def tokens(split: str) -> list[int]:
@@ -190,7 +191,7 @@ def chance_cross_entropy(examples: Examples) -> float:
 
 def captioning_task(
     model: Network,
-    examples: Examples,
+    examples: EventSet,
     loss: Loss,
     settings: NetworkSettings,
     validate: Callable[[], Mapping[str, float]],

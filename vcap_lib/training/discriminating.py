@@ -10,10 +10,10 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
+from vcap_lib.event_set import EventSet
 from vcap_lib.models.discriminators import Discriminator
 from vcap_lib.models.inputs import SentenceContext, Words
 from vcap_lib.text.vocabulary import UNKNOWN
-from vcap_lib.training.examples import Examples
 from vcap_lib.training.loop import Sums, Task
 
 TRUE = "true"
@@ -58,7 +58,7 @@ class Negatives:
 
     def __init__(
         self,
-        examples: Examples,
+        examples: EventSet,
         split: str,
         generated: Mapping[int, Words],
         weight: float,
@@ -148,7 +148,7 @@ class Negatives:
         ]
 
 
-def probabilities_of(discriminator: Discriminator, labelled: Sequence[Labelled], examples: Examples) -> Tensor:
+def probabilities_of(discriminator: Discriminator, labelled: Sequence[Labelled], examples: EventSet) -> Tensor:
     context = SentenceContext(
         streams=lambda: examples.streams([each.event for each in labelled]),
         previous=[each.previous for each in labelled],
@@ -164,7 +164,7 @@ def weighted_log_loss(probabilities: Tensor, labelled: Sequence[Labelled]) -> Te
     return -(probabilities.new_tensor([each.weight for each in labelled]) * (right + 1e-7).log()).sum()
 
 
-def held_out_figures(discriminator: Discriminator, groups: Sequence[Group], examples: Examples) -> dict[str, float]:
+def held_out_figures(discriminator: Discriminator, groups: Sequence[Group], examples: EventSet) -> dict[str, float]:
     """The loss, and for each kind of negative how often the true sentence scores above it. Chance is a half."""
     wins = defaultdict(list)
     loss = 0.0
@@ -185,7 +185,7 @@ def held_out_figures(discriminator: Discriminator, groups: Sequence[Group], exam
 def discriminator_task(
     kind: str,
     discriminator: Discriminator,
-    examples: Examples,
+    examples: EventSet,
     generated: Sequence[Mapping[int, Words]],
     batch_size: int,
     negative_weight: float,

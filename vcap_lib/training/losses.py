@@ -10,6 +10,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from vcap_lib.base.errors import InputError
+from vcap_lib.base.plugins import PartName
 from vcap_lib.base.settings import Settings
 from vcap_lib.text.vocabulary import SPECIAL
 
@@ -17,7 +18,7 @@ LOSSES = ("cross-entropy", "cluster", "soft", "control")
 
 
 class LossSettings(Settings):
-    name: str = "cross-entropy"
+    name: PartName = "cross-entropy"
     clusters: PositiveInt = 20
     lam: PositiveFloat = 0.3
     shuffled: bool = False  # words get their clusters at random, which keep their sizes

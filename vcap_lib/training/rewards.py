@@ -14,16 +14,16 @@ import torch
 from torch import Tensor
 
 from vcap_lib.base.errors import InputError
-from vcap_lib.base.plugins import look_up, short_name
+from vcap_lib.base.plugins import PartName, look_up, short_name
 from vcap_lib.evaluation.metrics import Bleu, Meteor, Metric, Rouge
 from vcap_lib.evaluation.sbert import Sbert
 from vcap_lib.evaluation.statistics import scores_of_rows
+from vcap_lib.event_set import EventSet
 from vcap_lib.models.inputs import SentenceContext
 from vcap_lib.models.settings import DISCRIMINATORS
 from vcap_lib.text.cider import Cider, Frequencies
 from vcap_lib.text.vocabulary import split_words
 from vcap_lib.training.captioning import Sampled
-from vcap_lib.training.examples import Examples
 
 if TYPE_CHECKING:
     from vcap_lib.models.discriminators import Discriminator
@@ -33,7 +33,7 @@ _END = " endofsentence"
 _METRICS = {f"BLEU-{n}": Bleu for n in range(1, 5)} | {"METEOR": Meteor, "ROUGE-L": Rouge, "SBERT": Sbert}
 
 
-def find_reward(name: str) -> Any:
+def find_reward(name: PartName) -> Any:
     return look_up("reward", name, dict.fromkeys(["CIDEr-D", *DISCRIMINATORS]) | _METRICS)
 
 
@@ -42,9 +42,9 @@ class Reward:
 
     def __init__(
         self,
-        weights: Mapping[str, float],
-        examples: Examples,
-        discriminators: Mapping[str, tuple["Discriminator", Examples]],
+        weights: Mapping[PartName, float],
+        examples: EventSet,
+        discriminators: Mapping[str, tuple["Discriminator", EventSet]],
     ) -> None:
         self._examples = examples
         self._discriminators = discriminators
@@ -57,7 +57,7 @@ class Reward:
             total += weight * part(drawn)
         return torch.from_numpy(total).float()
 
-    def _part(self, name: str) -> Callable[[Sequence[Sampled]], np.ndarray]:
+    def _part(self, name: PartName) -> Callable[[Sequence[Sampled]], np.ndarray]:
         if name in DISCRIMINATORS:
             return partial(_probabilities, *self._discriminators[name])
         if name == "CIDEr-D":
@@ -85,7 +85,7 @@ class Reward:
             scores.append(self._cider.between(*([text + _END for text in each] for each in (sentences, references))))
         return np.concatenate([each.mean(1) for each in scores])
 
-    def _measured(self, name: str, metric: Metric, drawn: Sequence[Sampled]) -> np.ndarray:
+    def _measured(self, name: PartName, metric: Metric, drawn: Sequence[Sampled]) -> np.ndarray:
         sentences, references = self._texts(drawn)
         end = _END if isinstance(metric, Bleu | Rouge) else ""
         if metric.tokenised:
@@ -94,14 +94,14 @@ class Reward:
         scores = scores_of_rows(metric, pd.DataFrame(dict(metric.statistics(sentences, references))).assign(items=1))
         return scores.get(name, scores.iloc[:, 0]).to_numpy() / (100 if metric.higher_is_better else -100)
 
-    def _called(self, name: str, function: Callable[..., Any], drawn: Sequence[Sampled]) -> np.ndarray:
+    def _called(self, name: PartName, function: Callable[..., Any], drawn: Sequence[Sampled]) -> np.ndarray:
         scores = np.array([function(*pair) for pair in zip(*self._texts(drawn), strict=True)], float)
         if scores.ndim > 1 or not np.isfinite(scores).all():
             raise InputError(f"the reward {short_name(name)} should return one finite number")
         return scores
 
 
-def _probabilities(discriminator: "Discriminator", examples: Examples, drawn: Sequence[Sampled]) -> np.ndarray:
+def _probabilities(discriminator: "Discriminator", examples: EventSet, drawn: Sequence[Sampled]) -> np.ndarray:
     events = [each.event for each in drawn]
     closest = {event: next(iter(examples.retrieved(event)), ()) for event in set(events)}
     context = SentenceContext(

@@ -1,1 +1,1 @@
-"""The stages of the pipeline. Each names what it depends on, makes its files, and reads them back."""
+"""The stages of a study. Each names what it depends on, makes its files, and reads them back."""

@@ -1,154 +1,241 @@
-"""The captioner: a network, which is trained under any loss, or a function, which is not."""
+"""The one stage that fits any captioner, and what it shares with the other stages that train."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
+from typing import TYPE_CHECKING, Any
 
 import torch
+from safetensors.torch import load_file
 from torch import nn
 
 from vcap_lib.base.errors import InputError
-from vcap_lib.base.plugins import look_up, short_name
-from vcap_lib.captioning.answers import Answers
-from vcap_lib.captioning.blueprint import Blueprint
-from vcap_lib.captioning.narrator import Narrator
-from vcap_lib.decoding.stepping import NetworkCaptioner
-from vcap_lib.decoding.turns import Captioner
-from vcap_lib.evaluation.java import shared_meteor
-from vcap_lib.evaluation.scoring import score
-from vcap_lib.models.catalogue import name_in_keys
-from vcap_lib.models.network import Network
-from vcap_lib.study.stage import Stage
-from vcap_lib.study.stages.continued import Continuation
-from vcap_lib.study.stages.material import Material
-from vcap_lib.study.stages.text import ClusterStage
-from vcap_lib.study.stages.trained import TrainedStage
-from vcap_lib.text.phrases import dangling_share
-from vcap_lib.training.captioning import captioning_task, chance_cross_entropy, validation_cross_entropy
-from vcap_lib.training.loop import History
+from vcap_lib.base.files import read_json, write_json
+from vcap_lib.base.plugins import REFERENCE, FilePart, look_up, short_name
+from vcap_lib.base.settings import map_values
+from vcap_lib.base.weights import save_weights
+from vcap_lib.cache.stage import Stage
+from vcap_lib.captioners.base import Captioner, Sizes, Training, Weights
+from vcap_lib.data.model import Video
+from vcap_lib.event_set import EventSet
+from vcap_lib.models.settings import MAX_WORDS, TrainingSettings
+from vcap_lib.study.stages.events import EventStages
+from vcap_lib.study.stages.text import ClusterStage, training_events
+from vcap_lib.text.vocabulary import split_words
+from vcap_lib.training.loop import History, Task, fit, kept_epoch
 from vcap_lib.training.losses import LOSSES, ClusterLoss, Loss, LossSettings, cross_entropy, scaled_cross_entropy
+from vcap_lib.training.networks import require_size
+
+if TYPE_CHECKING:
+    from vcap_lib.cache.builder import Builder
+    from vcap_lib.study.stages.discriminators import DiscriminatorStage
+    from vcap_lib.training.captioning import ObjectiveSettings
 
 
-class NetworkStage(TrainedStage):
-    name = kind = "captioner"
-    collective = True
+class TrainedStage(Stage):
+    """A stage that leaves weights, and a row of figures for each epoch."""
 
-    def __init__(
-        self,
-        blueprint: Blueprint,
-        material: Material,
-        loss: LossSettings,
-        clusters: ClusterStage,
-        protocol: str,
-        seed: int,
-        continuation: Continuation | None = None,
-    ) -> None:
-        self.continuation = continuation
-        self.blueprint, self.material, self.loss, self.protocol, self.seed = blueprint, material, loss, protocol, seed
-        look_up("loss", loss.name, dict.fromkeys(LOSSES))
-        self.clusters = clusters if loss.name in ("cluster", "soft") else None
-        self.imitated = None
-        if loss.name == "control":
-            published = loss.model_copy(update={"name": "cluster"})
-            self.imitated = NetworkStage(blueprint, material, published, clusters, protocol, seed, continuation)
-        phrases = " with phrases" if material.phrases else ""
-        aim = f"then {short_name(continuation.objective.name)}" if continuation else f"loss {short_name(loss.name)}"
-        self.label = f"({short_name(blueprint.name)}{phrases}, {aim}, seed {seed})"
-        network = name_in_keys(blueprint.name, blueprint.settings), blueprint.options
-        depends_on: list[object] = [material.depends_on, *network, loss if self.clusters else loss.name, protocol, seed]
-        depends_on += [continuation.objective] if continuation else []
-        inputs = *material.stages, self.clusters, self.imitated, *(continuation.stages if continuation else ())
-        super().__init__(material.events.cache, depends_on, *inputs)
+    seed: int
 
-    def foresee(self) -> None:
-        super().foresee()
-        if self.continuation:
-            self.continuation.require_fit(self)
+    def training_loop(self, builder: "Builder", kind: str) -> Callable[[nn.Module, Task, TrainingSettings], History]:
+        """It keeps its checkpoint in the stage's folder. `kind` names its curves."""
+        curves = builder.curves and builder.curves / builder.title(self) / kind
+        return partial(fit, seed=self.seed, folder=self.folder, processes=builder.processes_for(self), curves=curves)
 
-    def modules(self) -> list[str]:
-        return [*super().modules(), *(each.__module__ for each in self.blueprint.part.__mro__)]
+    def save(self, weights: Mapping[str, torch.Tensor], history: History, **facts: object) -> None:
+        save_weights(weights, self.folder / "weights.safetensors")
+        write_json(self.folder / "history.json", {"format": 1, "epochs": history, **facts})
 
-    def build(self, stream_widths: dict[str, int], vocabulary_size: int) -> Network:
-        return self.blueprint.network(stream_widths, vocabulary_size)
+    def weights(self) -> Weights:
+        return load_file(self.folder / "weights.safetensors")
 
-    def captioner(self) -> Captioner:
-        assert isinstance(self.network, Network)
-        return NetworkCaptioner(self.network)
+    def history(self) -> History:
+        return read_json(self.folder / "history.json")["epochs"]
 
-    def has_asked(self, what: str) -> bool:
-        return what == "steps" or (what == "retrieved" and self.material.phrases is not None)
+    def warnings(self) -> list[str]:
+        reason = read_json(self.folder / "history.json").get("at_chance")
+        return [f"{self} is still at chance: {reason}"] if reason else []
 
-    def _loss(self) -> Loss:
+
+@dataclass(frozen=True)
+class LossStages:
+    """A study's loss and objective, with the stages that they read."""
+
+    loss: LossSettings
+    objective: "ObjectiveSettings"
+    protocol: str
+    clusters: ClusterStage | None = None
+    imitated: "CaptionerStage | None" = None  # the network with the cluster loss whose size the control takes
+    start: "CaptionerStage | None" = None  # what `init_from` names
+    discriminators: Mapping[str, "DiscriminatorStage"] = field(default_factory=dict)  # of the reward
+
+    @property
+    def stages(self) -> list[Stage | None]:
+        return [self.clusters, self.imitated, self.start, *self.discriminators.values()]
+
+    def in_keys(self) -> dict[str, object]:
+        """Without the settings that this loss and objective do not read."""
+        return {
+            "loss": self.loss if self.clusters else self.loss.name,
+            "objective": self.objective.name if self.objective.name == "teacher-forcing" else self.objective,
+            "protocol": self.protocol,
+        }
+
+    def __str__(self) -> str:
+        if self.objective.name != "teacher-forcing":
+            return f"then {short_name(self.objective.name)}"
+        return f"loss {short_name(self.loss.name)}"
+
+    def _loss(self, seed: int) -> Loss:
         if self.clusters:
             clusters = self.clusters.table["cluster"]
             if self.loss.shuffled:
-                clusters = clusters.sample(frac=1, random_state=self.seed)
+                clusters = clusters.sample(frac=1, random_state=seed)
             return ClusterLoss(torch.tensor(clusters.tolist()), self.loss.lam, self.loss.name == "soft")
         if self.imitated:
             return scaled_cross_entropy(fmean(epoch["factor"] for epoch in self.imitated.history()))
         return look_up("loss", self.loss.name, dict.fromkeys(LOSSES, cross_entropy))
 
-    def make(self, folder: Path) -> None:
-        model, settings = self.fresh(), self.blueprint.settings
-        assert isinstance(model, Network)
-        examples, loss, objective = self.material.examples, self._loss(), None
-        if self.continuation:
-            self.continuation.take_weights(model)
-            objective = self.continuation.sums(model, loss, examples)
-        task = captioning_task(model, examples, loss, settings, lambda: self._validate(model), objective)
-        with shared_meteor():
-            self.train(folder, model, task, settings)
-
-    def at_chance(self, kept: dict[str, float]) -> str | None:
-        reached, chance = kept["validation cross-entropy"], chance_cross_entropy(self.material.examples)
-        if reached < 0.95 * chance or "cross-entropy" not in kept:  # a reward can raise it, and rightly
-            return None
-        return f"its validation cross-entropy is {reached:.2f}, and word frequencies alone give {chance:.2f}"
-
-    def _validate(self, model: Network) -> dict[str, float]:
-        material, metric = self.material, self.blueprint.settings.choose_by
-        loss = validation_cross_entropy(model, material.examples)
-        if metric == "cross-entropy":
-            return {"validation cross-entropy": loss, "selection_score": -loss}
-        predictions = Narrator(NetworkCaptioner(model)).describe(material, material.split("val"))
-        references = [video for video in material.videos if video.split == "val"]
-        value = score(predictions, references, self.protocol, meteor=metric == "METEOR").scores[metric]
-        figures = {"validation cross-entropy": loss, f"validation {metric}": value, "selection_score": value}
-        sentences = (event.sentences[0] for events in predictions.values() for event in events)
-        return figures | ({"dangling share": dangling_share(sentences)} if self.continuation else {})
+    def added_to(self, training: Training, builder: "Builder", seed: int) -> Training:
+        return replace(
+            training,
+            protocol=self.protocol,
+            loss=self._loss(seed),
+            objective=self.objective,
+            start=self.start.weights() if self.start else None,
+            discriminators={
+                kind: (stage.load(builder), stage.open_events(builder)) for kind, stage in self.discriminators.items()
+            },
+        )
 
 
-class FunctionStage(Stage):
-    """Its folder gathers the function's answers. `may_read` are the stages that the function could ask for."""
+class OutputStage(Stage):
+    """Its folder gathers what a captioner computes as it runs, for all variants with the same `outputs_key`."""
 
     name = "captioner"
 
-    def __init__(
-        self, blueprint: Blueprint, material: Material, may_read: Sequence[Stage], given: object, seed: int
-    ) -> None:
-        self.blueprint, self.material, self.on_request, self.seed = blueprint, material, may_read, seed
-        self.label = f"({short_name(blueprint.name)}, seed {seed})"
-        super().__init__(material.events.cache, [blueprint.name, blueprint.options, given, seed], material.sources.demo)
+    def __init__(self, events: EventStages, captioner: Captioner, key: Mapping[str, Any]) -> None:
+        self.sources = events.listing.sources
+        self.captioner = captioner
+        self.label = f"(the shared outputs of {captioner})"
+        super().__init__(events.listing.cache, {"outputs": key}, modules=captioner.modules())
 
-    def make(self, folder: Path) -> None:
-        """Nothing is known until it is asked."""
-
-    @property
-    def _answers(self) -> Answers:
-        return Answers(self.folder / "answers")
-
-    def captioner(self) -> Captioner:
-        return self.blueprint.function(self.seed, self._answers)
-
-    def has_asked(self, what: str) -> bool:
-        return self._answers.has_asked(what)
-
-    @property
-    def network(self) -> nn.Module:
-        raise InputError(f"{short_name(self.blueprint.name)} is a function, and has no network")
-
-    def history(self) -> History:
+    def checked_files(self) -> list[Path]:
         return []
 
 
-type CaptionerStage = NetworkStage | FunctionStage
+class CaptionerStage(TrainedStage):
+    """It holds the captioner's weights, if it has any, and else gathers its answers."""
+
+    name = "captioner"
+
+    def __init__(self, captioner: Captioner, events: EventStages, losses: LossStages | None = None) -> None:
+        self.captioner = captioner
+        self.events = events
+        self.losses = losses
+        self.seed = captioner.seed
+        self.collective = "training" in captioner.needs
+        with_phrases = " with phrases" if events.phrases else ""
+        self.label = f"({captioner}{with_phrases}, {f'{losses}, ' if losses else ''}seed {self.seed})"
+
+        sources = events.listing.sources
+        shared = captioner.outputs_key()
+        self.outputs = OutputStage(events, captioner, shared) if shared else None
+        settings = {
+            "captioner": captioner.name,
+            "options": with_file_parts(captioner.fitting_key()),
+            "max_words": self._given_max_words,
+            "seed": self.seed,
+            "events": events.in_keys(),
+            "files": sources.media if "pictures" in captioner.needs | captioner.may_ask_for else None,
+            "training": losses.in_keys() if losses else None,
+        }
+        inputs = [*events.stages, self.outputs, *(losses.stages if losses else ())]
+        if "retrieved" in captioner.needs:
+            inputs.append(events.neighbours())
+        on_request: list[Stage | None] = []
+        if "features" in captioner.may_ask_for:
+            on_request.append(events.pooled)
+        if "retrieved" in captioner.may_ask_for:
+            with suppress(InputError):  # a study without a fitting bank says so if one is asked for
+                on_request.append(events.neighbours())
+        super().__init__(sources.cache, settings, inputs, on_request, captioner.modules())
+        self.reads = [self.outputs] if self.outputs else []
+
+    @property
+    def _given_max_words(self) -> int | None:
+        settings = self.captioner.event_settings
+        return settings.max_words if "max_words" in settings.model_fields_set else None
+
+    def fit_max_words(self, videos: Sequence[Video]) -> int:
+        """The study's `max_words`, or else the default or as many as the longest training caption has."""
+        if self._given_max_words:
+            return self._given_max_words
+        if self.losses and self.losses.start and self.losses.start.is_finished():
+            return self.losses.start.max_words()
+        return min(MAX_WORDS, max([self.captioner.event_settings.max_words, *caption_lengths(videos)]))
+
+    def max_words(self) -> int:
+        return read_json(self.folder / "history.json")["max_words"]
+
+    def validate(self) -> None:
+        data = self.events.listing.sources.settings
+        if "pictures" in self.captioner.needs and not (data.videos or data.demo):
+            raise InputError(f"the captioner {self.captioner.name} looks at pictures, and there are no `data.videos`")
+        require_size(str(self), self.captioner.least_shapes(list(self.events.streams)))
+        start = self.losses.start if self.losses else None
+        if start and self._layout() != start._layout():
+            raise InputError(f"{self} cannot go on from {start}: it needs the same network, sizes and vocabulary")
+
+    def _layout(self) -> object:
+        vocabulary = self.events.vocabulary
+        return vocabulary and vocabulary.key, self.captioner.least_shapes(list(self.events.streams))
+
+    def _fresh_captioner(self) -> Captioner:
+        captioner = copy(self.captioner)
+        captioner.outputs = (self.outputs or self).folder
+        return captioner
+
+    def make(self, builder: "Builder") -> None:
+        captioner = self._fresh_captioner()
+        events = self.events.open(builder, self.fit_max_words(self.events.listing.videos))
+        training = Training(self.training_loop(builder, "captioner"))
+        if self.losses:
+            training = self.losses.added_to(training, builder, self.seed)
+        history = captioner.fit(events, training)
+        if builder.processes_for(self).rank == 0:
+            at_chance = captioner.at_chance(events, kept_epoch(history) or {})
+            self.save(captioner.save(), history, at_chance=at_chance, max_words=events.max_words)
+
+    def checked_files(self) -> list[Path]:
+        return [file for file in super().checked_files() if file.parent == self.folder]
+
+    def warnings(self) -> list[str]:
+        return [*super().warnings(), *filter(None, [self.captioner.caveat])]
+
+    def open_events(self, builder: "Builder", events: EventStages | None = None) -> EventSet:
+        """The events that it was fitted to, or these others, with its `max_words`."""
+        return (events or self.events).open(builder, builder.built(self).max_words())
+
+    def load(self, builder: "Builder") -> Captioner:
+        """The fitted captioner. Nothing here keeps it, as it can take gigabytes."""
+        builder.build([self])
+        captioner = self._fresh_captioner()
+        captioner.load(self.weights(), lambda: Sizes.of(self.open_events(builder)))
+        return captioner
+
+
+def caption_lengths(videos: Sequence[Video]) -> Iterable[int]:
+    """In words, of the training captions."""
+    return (len(split_words(text)) for event in training_events(videos) for text in event.sentences)
+
+
+def with_file_parts(options: Mapping[str, Any]) -> dict[str, Any]:
+    """For a key: an option that names `file.py:Name` stands for that code."""
+    return map_values(
+        options, lambda each: FilePart(each) if isinstance(each, str) and REFERENCE.fullmatch(each) else each
+    )

@@ -1,49 +1,56 @@
 """The frozen captioner's samples, and the discriminators that learn against them."""
 
-from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-
-from torch import nn
+from typing import TYPE_CHECKING
 
 from vcap_lib.base.files import read_json, write_json
-from vcap_lib.captioning.narrator import Narrator
+from vcap_lib.cache.stage import Chunk, Stage
+from vcap_lib.captioners.base import Sizes
+from vcap_lib.decoding.decoder import Decoder
+from vcap_lib.decoding.searches import DecodingSettings
 from vcap_lib.decoding.selectors import SelectorSettings
-from vcap_lib.decoding.turns import DecodingSettings
+from vcap_lib.event_set import EventSet
 from vcap_lib.models.discriminators import Discriminator, DiscriminatorSettings, build_discriminator
 from vcap_lib.models.inputs import Words
-from vcap_lib.study.stage import PartedStage
-from vcap_lib.study.stages.captioner import CaptionerStage
-from vcap_lib.study.stages.material import Material
-from vcap_lib.study.stages.trained import TrainedStage
+from vcap_lib.study.stages.captioner import CaptionerStage, TrainedStage, with_file_parts
+from vcap_lib.study.stages.events import EventStages
 from vcap_lib.training.discriminating import discriminator_task
+from vcap_lib.training.loop import kept_epoch
+from vcap_lib.training.networks import new_network, parameter_shapes, require_size, with_weights
+
+if TYPE_CHECKING:
+    from vcap_lib.cache.builder import Builder
 
 
-class SampleStage(PartedStage):
+class SampleStage(Stage):
     """Rounds of one sample at temperature 1 for each training event; the first round covers validation too."""
 
     name = "samples"
-    suffix = ".json"
     sharded = False  # too little work to be worth a round of waiting
 
     def __init__(self, captioner: CaptionerStage, rounds: int) -> None:
-        super().__init__(captioner.cache, rounds, captioner)
-        self.captioner, self.rounds = captioner, rounds
+        self.captioner = captioner
+        self.rounds = rounds
+        settings = {"options": with_file_parts(captioner.captioner.writing_key()), "rounds": rounds}
+        super().__init__(captioner.cache, settings, [captioner])
 
-    def parts(self) -> Sequence[Callable[[Path], None]]:
-        return [partial(self._sample, number) for number in range(self.rounds)]
-
-    def _sample(self, number: int, path: Path) -> None:
-        material, seed = self.captioner.material, 1000 * (self.captioner.seed + 1) + number
+    def chunks(self, builder: "Builder") -> list[Chunk]:
         # A network draws one sample. Of a function's sentences, one is drawn.
-        selector, decoding = SelectorSettings(weights={"random": 1}), DecodingSettings(samples=1, temperature=1)
-        narrator = Narrator(self.captioner.captioner(), selector, decoding, seed)
-        sentences: dict[int, Words] = {}
+        selector = SelectorSettings(weights={"random": 1})
+        decoder = Decoder(self.captioner.load(builder), selector, DecodingSettings(samples=1, temperature=1))
+        events = self.captioner.open_events(builder)
+        return self.numbered_chunks(".json", (partial(self._sample, decoder, events, at) for at in range(self.rounds)))
+
+    def _sample(self, decoder: Decoder, events: EventSet, number: int, path: Path) -> None:
+        decoder = replace(decoder, seed=1000 * (self.captioner.seed + 1) + number)
+        sentences: dict[int, list[int]] = {}
         for split in ("train", "val") if number == 0 else ("train",):
-            videos = material.split(split)
-            for name, said in narrator.describe(material, videos).items():
-                encoded = (tuple(material.vocabulary.encode(each.sentences[0])[: material.max_words]) for each in said)
-                sentences |= zip(videos[name], encoded, strict=True)
+            videos = events.split(split)
+            for name, described in decoder.describe(events, videos).items():
+                for event, said in zip(videos[name], described, strict=True):
+                    sentences[event] = events.vocabulary.encode(said.sentences[0])[: events.max_words]
         write_json(path, {"format": 1, "sentences": sentences}, indent=None)
 
     def samples(self) -> list[dict[int, Words]]:
@@ -55,23 +62,44 @@ class DiscriminatorStage(TrainedStage):
     name = "discriminator"
 
     def __init__(
-        self, kind: str, captioner: CaptionerStage, material: Material, settings: DiscriminatorSettings
+        self, kind: str, captioner: CaptionerStage, events: EventStages, training: DiscriminatorSettings
     ) -> None:
-        self.kind, self.material, self.settings, self.seed = kind, material, settings, captioner.seed
-        self.samples, self.label = SampleStage(captioner, min(settings.rounds, settings.epochs)), f"({kind})"
-        used = settings.model_dump(exclude={"head"} if kind in ("visual", "language") else None, exclude_defaults=True)
-        super().__init__(captioner.cache, [kind, used], self.samples, material.events, material.words, material.phrases)
+        self.kind = kind
+        self.captioner = captioner
+        self.events = events
+        self.training = training
+        self.seed = captioner.seed
+        self.label = f"({kind})"
+        self.samples = SampleStage(captioner, min(training.rounds, training.epochs))
+        used = training.model_dump(exclude={"head"} if kind in ("visual", "language") else None)
+        settings = {"kind": kind, "training": used, "events": events.in_keys()}
+        super().__init__(captioner.cache, settings, [self.samples, events.pooled, *events.stages])
 
-    def build(self, stream_widths: dict[str, int], vocabulary_size: int) -> nn.Module:
-        return build_discriminator(self.kind, self.settings, stream_widths, vocabulary_size)
+    def _build(self, sizes: Sizes) -> Discriminator:
+        return build_discriminator(self.kind, self.training, sizes.stream_widths, sizes.vocabulary)
 
-    def make(self, folder: Path) -> None:
-        model, settings, examples = self.fresh(), self.settings, self.material.examples
-        assert isinstance(model, Discriminator)
+    def validate(self) -> None:
+        least = partial(self._build, Sizes(dict.fromkeys(self.events.streams, 1), 5, 1))
+        require_size(str(self), parameter_shapes(least))
+
+    def open_events(self, builder: "Builder") -> EventSet:
+        return self.captioner.open_events(builder, self.events)
+
+    def untrained(self, events: EventSet) -> Discriminator:
+        return new_network(str(self), partial(self._build, Sizes.of(events)), events, self.seed)
+
+    def make(self, builder: "Builder") -> None:
+        events = self.open_events(builder)
+        network = self.untrained(events)
+        samples = self.samples.samples()
         task = discriminator_task(
-            self.kind, model, examples, self.samples.samples(), settings.batch_size, settings.negative_weight
+            self.kind, network, events, samples, self.training.batch_size, self.training.negative_weight
         )
-        self.train(folder, model, task, settings)
+        history = self.training_loop(builder, self.kind)(network, task, self.training)
+        accuracy = (kept_epoch(history) or {})["accuracy"]
+        at_chance = None if accuracy > 0.55 else f"it prefers the true sentence {accuracy:.0%} of the time"
+        self.save(network.state_dict(), history, at_chance=at_chance)
 
-    def at_chance(self, kept: dict[str, float]) -> str | None:
-        return None if kept["accuracy"] > 0.55 else f"it prefers the true sentence {kept['accuracy']:.0%} of the time"
+    def load(self, builder: "Builder") -> Discriminator:
+        network = self._build(Sizes.of(self.open_events(builder)))
+        return with_weights(str(self), network, builder.built(self).weights())

@@ -5,30 +5,29 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from safetensors.torch import load_file
 from torch import nn
 
 from vcap_lib.base.errors import InputError, some
 from vcap_lib.base.files import read_json, write_json
-from vcap_lib.base.plugins import REFERENCE, short_name
+from vcap_lib.base.plugins import PartName, short_name
 from vcap_lib.base.progress import progress, say
-from vcap_lib.base.weights import save_weights
-from vcap_lib.captioning.events import read_events
-from vcap_lib.captioning.proposers import Course, Propose, State, named_proposer, within
+from vcap_lib.captioning.proposers import Propose, ProposerData, named_proposer, within
+from vcap_lib.captioning.spans import read_events
 from vcap_lib.data.media import matching_ids
 from vcap_lib.data.model import Event, Remarks, Video
 from vcap_lib.features.events import EventFeatures, Span, Timeline, write_event_features
 from vcap_lib.features.streams import Rows, row_times
 from vcap_lib.models.settings import TrainingSettings
-from vcap_lib.study.stage import Stage
-from vcap_lib.study.stages.features import Events, EventStage, StreamSource
+from vcap_lib.study.stages.captioner import TrainedStage
+from vcap_lib.study.stages.events import AnnotatedStage, EventStage, StreamSource
 from vcap_lib.study.stages.sources import Sources
-from vcap_lib.training.loop import History, Task, fit
+from vcap_lib.training.loop import History, Task
 from vcap_lib.training.proposing import Annotated
 
-_HELD_OUT = ("val", "test")
+if TYPE_CHECKING:
+    from vcap_lib.cache.builder import Builder
 
 
 def timeline(video: Video, stream: StreamSource) -> Timeline:
@@ -45,57 +44,56 @@ def timeline(video: Video, stream: StreamSource) -> Timeline:
         return Timeline(video.id, video.duration, timed)
     times = timed().times
     assert times is not None
-    return Timeline(video.id, float(times[-1] + (times[-1] - times[0]) / max(1, len(times) - 1)) or 1.0, timed)
+    gap = (times[-1] - times[0]) / max(1, len(times) - 1)
+    return Timeline(video.id, float(times[-1] + gap) or 1.0, timed)
 
 
-class ProposerStage(Stage):
+class ProposerStage(TrainedStage):
     """`events` are those that captioners train on, and `stream` is the one that the proposer is shown."""
 
     name = "proposer"
 
     def __init__(
-        self, part: str, options: Mapping[str, Any], events: Events, stream: str, annotated: EventStage, seed: int
+        self,
+        part: PartName,
+        options: Mapping[str, Any],
+        events: EventStage,
+        stream: str,
+        annotated: AnnotatedStage,
+        seed: int,
     ) -> None:
-        self.part, self.options, self.proposer = part, options, named_proposer(part, options)
-        self.events, self.stream, self.annotated, self.seed = events, stream, annotated, seed
-        self.label = f"({short_name(part)}{f', seed {seed}' * self.proposer.seeded})"
-        super().__init__(events.cache, [part, options, stream, seed if self.proposer.seeded else None], events)
+        self.part = part
+        self.options = options
+        self.proposer = named_proposer(part, options)
+        self.events = events
+        self.stream = stream
+        self.annotated = annotated
+        self.seed = seed
+        self.label = f"({short_name(part)}, seed {seed})" if self.proposer.seeded else f"({short_name(part)})"
+        settings = {"proposer": part, "options": options, "stream": stream}
+        settings["seed"] = seed if self.proposer.seeded else None  # type: ignore[assignment]
+        super().__init__(events.cache, settings, [events, annotated.streams[stream].stage])
 
-    def _annotated(self, split: str) -> list[Annotated]:
-        videos = [video for video in self.events.videos[self.events.text_count :] if video.split == split]
-        timelines = [timeline(video, self.annotated.streams[self.stream]) for video in videos]
-        found: list[Annotated] = [
-            (each, spans)
-            for each, video in zip(timelines, videos, strict=True)
-            if (spans := within(each, (event.span(each.duration) for event in video.events)))
-        ]
-        if not found:
+    def _true_spans(self, split: str) -> list[Annotated]:
+        found: list[Annotated] = []
+        for video in self.events.videos[self.events.text_count :]:
+            if video.split == split and self.proposer.learns:
+                shown = timeline(video, self.annotated.streams[self.stream])
+                if spans := within(shown, (event.span(shown.duration) for event in video.events)):
+                    found.append((shown, spans))
+        if self.proposer.learns and not found:
             raise InputError(f"the proposer {self.part} learns from true spans, and the split '{split}' has none")
         return found
 
-    def make(self, folder: Path) -> None:
+    def make(self, builder: "Builder") -> None:
         history: History = []
 
         def train(network: nn.Module, task: Task, settings: TrainingSettings) -> None:
-            curves = self.cache.curves and self.cache.curves / self.cache.titles.get(self.key, self.key[:8]) / self.name
-            history.extend(fit(network, task, settings, self.seed, folder, curves=curves))
+            history.extend(self.training_loop(builder, self.name)(network, task, settings))
 
-        learnt_from, chosen_on = (self._annotated(split) if self.proposer.learns else [] for split in ("train", "val"))
         scale = self.annotated.features[self.stream].scale
-        state = self.proposer.learn(Course(learnt_from, chosen_on, scale, self.seed, train))
-        save_weights(state, folder / "weights.safetensors")
-        write_json(folder / "history.json", {"format": 1, "epochs": history})
-
-    def state(self) -> State:
-        return load_file(self.folder / "weights.safetensors")
-
-    def history(self) -> History:
-        return read_json(self.folder / "history.json")["epochs"]
-
-
-def is_a_file(proposer: str) -> bool:
-    """Of proposals, and not a built-in name or `file.py:Name`."""
-    return bool(Path(proposer).suffix) and not REFERENCE.fullmatch(proposer)
+        data = ProposerData(self._true_spans("train"), self._true_spans("val"), scale, self.seed, train)
+        self.save(self.proposer.learn(data), history)
 
 
 def _require_file(file: Path) -> None:
@@ -108,10 +106,11 @@ def _require_file(file: Path) -> None:
 def listed_proposals(file: Path, sources: Sources) -> dict[str, list[Span]]:
     """By the ids of the study's videos."""
     _require_file(file)
-    listed, dataset = read_events(file, sources.settings.encoding), sources.dataset
+    listed = read_events(file, sources.settings.encoding)
+    dataset = sources.dataset
     matches = matching_ids(listed, dict.fromkeys(video.id for video in dataset.videos))
     found = {matches[name]: spans for name, spans in listed.items() if name in matches and spans}
-    for split in _HELD_OUT:
+    for split in sources.settings.held_out:
         if not any(video.id in found for video in dataset.split(split)):
             raise InputError(
                 f"{file}: proposes nothing for the split '{split}', whose videos are "
@@ -122,82 +121,83 @@ def listed_proposals(file: Path, sources: Sources) -> dict[str, list[Span]]:
     return found
 
 
-class ProposalStage(Events):
-    """The held-out videos, with proposed events in place of the true ones. They have no sentences."""
+class ProposalStage(EventStage):
+    """The held-out videos, with the events of a proposer or of a file in place of the true ones, without sentences."""
 
     name = "proposals"
 
-    def __init__(self, source: ProposerStage | Path, annotated: EventStage, stream: str, from_text: bool) -> None:
-        self.source, self.annotated, self.stream, self.from_text = source, annotated, stream, from_text
-        if isinstance(source, Path):
-            self.label = f"({source.name})"
-            super().__init__(annotated.cache, [annotated.sources.fingerprint(str(source)), from_text], annotated)
-        else:
-            self.label = source.label
-            super().__init__(annotated.cache, [None, from_text], annotated, source)
+    def __init__(self, source: ProposerStage | Path, annotated: AnnotatedStage, stream: str, from_text: bool) -> None:
+        self.sources = annotated.sources
+        self.stream_names = annotated.stream_names
+        self.source = source
+        self.annotated = annotated
+        self.stream = stream
+        self.from_text = from_text
+        self.proposer = source if isinstance(source, ProposerStage) else None
+        self.label = source.label if isinstance(source, ProposerStage) else f"({source.name})"
+        file = self.sources.content(str(source)) if isinstance(source, Path) else None
+        settings = {"file": file, "stream": stream, "from_text": from_text}
+        super().__init__(annotated.cache, settings, [annotated, *annotated.extractions, self.proposer])
+        self.reads = [annotated]
 
-    def foresee(self) -> None:
+    def validate(self) -> None:
         for name, stream in self.annotated.streams.items():
             if stream.settings.rows == "events" or (stream.stage and stream.settings.pooling == "start-middle-end"):
                 raise InputError(f"the stream '{name}' has features of the true events only, so none can be proposed")
         if isinstance(self.source, Path):
             _require_file(self.source)
-        if (sources := self.annotated.sources).demo:  # it is timed, and reading it would render it
+        if self.sources.demo:  # it is timed, and may not be rendered yet
             return
-        events = (event for video in sources.dataset.videos for event in video.events)
-        if not any(math.isfinite(event.end) for event in events):
+        if not any(math.isfinite(event.end) for video in self.sources.dataset.videos for event in video.events):
             raise InputError("a proposer needs videos with timed events, and this study's captions are of whole clips")
         if isinstance(self.source, Path):
-            listed_proposals(self.source, sources)
+            listed_proposals(self.source, self.sources)
 
     def coverage(self) -> list[str]:
         """Of a file of proposals."""
         if not isinstance(self.source, Path):
             return []
-        listed, dataset = listed_proposals(self.source, self.annotated.sources), self.annotated.sources.dataset
-        known = {split: [video.id in listed for video in dataset.split(split)] for split in _HELD_OUT}
-        counts = (f"{sum(each):,} of {len(each):,} {split} videos" for split, each in known.items())
-        return [f"{self}: events of {' and '.join(counts)}"]
+        listed = listed_proposals(self.source, self.sources)
+        return [f"{self}: events of {self.sources.dataset.coverage(listed)}"]
 
-    def _proposer(self) -> Propose:
+    def _propose(self) -> Propose:
         if isinstance(self.source, ProposerStage):
-            return self.source.proposer.load(self.source.state())
-        listed = listed_proposals(self.source, self.annotated.sources)
+            return self.source.proposer.load(self.source.weights())
+        listed = listed_proposals(self.source, self.sources)
         return lambda video: listed.get(video.video, [])
 
-    def _timelines(self, split: str) -> list[Timeline]:
-        stream = self.annotated.streams[self.stream]
-        return [timeline(video, stream) for video in self.annotated.videos if video.split == split]
-
-    def make(self, folder: Path) -> None:
-        propose, remarks = self._proposer(), Remarks()
+    def make(self, builder: "Builder") -> None:
+        propose = self._propose()
+        remarks = Remarks()
         spans: dict[str, list[Span]] = {}
-        for split in _HELD_OUT:
-            timelines = self._timelines(split)
-            for video in progress(timelines, "proposing events"):
-                proposed = list(propose(video))
-                spans[video.video] = within(video, proposed)
-                dropped = len(proposed) - len(spans[video.video])
-                remarks.add(
-                    "proposals that are empty, repeated or outside their video, dropped", *[video.video] * dropped
-                )
-            if not any(spans[video.video] for video in timelines):
+        for split in self.sources.settings.held_out:
+            videos = [video for video in self.annotated.videos if video.split == split]
+            for video in progress(videos, "proposing events"):
+                shown = timeline(video, self.annotated.streams[self.stream])
+                proposed = list(propose(shown))
+                spans[video.id] = within(shown, proposed)
+                for _ in range(len(proposed) - len(spans[video.id])):
+                    remarks.add("proposals that are empty, repeated or outside their video, dropped", video.id)
+            if not any(spans[video.id] for video in videos):
                 raise InputError(f"{self} hold no span inside any video of the split '{split}'")
         remarks.add("videos without a proposal, scored as empty", *(name for name in spans if not spans[name]))
+
         videos = self._with(spans)
         for number, (name, stream) in enumerate(self.annotated.streams.items()):
             true = self.annotated.features[name]
-            pooling = stream.settings, self.annotated.steps
-            write_event_features(folder / f"stream-{number}.h5", videos, stream.rows, *pooling, (true.mean, true.scale))
+            file = self.folder / f"stream-{number}.h5"
+            write_event_features(
+                file, videos, stream.rows, stream.settings, self.annotated.steps, (true.mean, true.scale)
+            )
         for line in remarks.lines():
             say(f"  {line}")
-        write_json(folder / "proposals.json", {"format": 1, "spans": spans, "remarks": remarks.names})
+        write_json(self.folder / "proposals.json", {"format": 1, "spans": spans, "remarks": remarks.names})
 
     def _with(self, spans: Mapping[str, Sequence[Span]]) -> list[Video]:
         return [
             replace(video, events=tuple(Event((), *span) for span in spans[video.id]), other_annotations=())
             for video in self.annotated.videos
-            if video.split in _HELD_OUT and spans[video.id]
+            if video.split != "train" and spans[video.id]
         ]
 
     @cached_property
@@ -206,13 +206,10 @@ class ProposalStage(Events):
 
     @cached_property
     def features(self) -> dict[str, EventFeatures]:
-        streams = enumerate(self.annotated.streams)
-        read = {name: EventFeatures.read(self.folder / f"stream-{number}.h5") for number, name in streams}
-        return (
-            {name: EventFeatures.of_directions(each.directions()) for name, each in read.items()}
-            if self.from_text
-            else read
-        )
+        pooled = super().features
+        if self.from_text:
+            return {name: EventFeatures.of_directions(each.directions()) for name, each in pooled.items()}
+        return pooled
 
     def remarks(self) -> Remarks:
         return Remarks(read_json(self.folder / "proposals.json")["remarks"])

@@ -1,89 +1,86 @@
-"""A study's input files, and fingerprints of them."""
+"""A study's input files: where they lie, and what keys know them by."""
 
-import hashlib
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
+from vcap_lib.base.progress import progress
+from vcap_lib.cache.keys import Content, digest
+from vcap_lib.cache.store import Cache
 from vcap_lib.data.dataset import Dataset, DataSettings, load_dataset
-from vcap_lib.data.demo import DemoSettings, render_demo
-from vcap_lib.study.cache import Cache, digest
-from vcap_lib.study.stage import Stage
-from vcap_lib.study.stages.fingerprints import Fingerprints
-
-_HASHED_UP_TO = 64 * 2**20
-
-
-class DemoStage(Stage):
-    name = "demo"
-    label = "(generated videos and stills)"
-
-    def __init__(self, cache: Cache, settings: DemoSettings) -> None:
-        super().__init__(cache, settings)
-        self.settings = settings
-
-    def make(self, folder: Path) -> None:
-        render_demo(folder, self.settings)
+from vcap_lib.features.backbones import backbone_source
+from vcap_lib.study.stages.demo import DemoStage
 
 
 class Sources:
-    """Paths in a study are relative to `root`. Generated data is known by its stage, and needs no fingerprint."""
+    """Paths in a study are relative to `root`, or else to the folder of the generated data, which `demo` makes."""
 
     def __init__(self, store: Cache, settings: DataSettings, root: Path) -> None:
-        self.cache, self.settings, self._root = store, settings, root
+        self.cache = store
+        self.settings = settings
         self.demo = DemoStage(store, settings.demo) if settings.demo else None
-        self.notes = store.notes
-        self._fingerprints = Fingerprints(self.notes)
-        self.fingerprint = cache(self._fingerprint)
-        self.attempts: dict[str, int] = {}  # kept for the whole study, so that no key changes while it runs
+        self.root = self.demo.folder if self.demo else root
+        self.content = cache(self._content)
+        self.backbone = cache(self._backbone)
 
     def path(self, name: str) -> Path:
-        if self.demo and not Path(name).is_absolute():
-            return self.demo.folder / name
-        return self._root / Path(name).expanduser()
+        return self.root / Path(name).expanduser()
 
     def _is_generated(self, name: str) -> bool:
-        return bool(self.demo) and not Path(name).is_absolute()
+        return bool(self.demo) and not Path(name).expanduser().is_absolute()
 
     def has(self, name: str | None) -> bool:
         return bool(name) and (self._is_generated(str(name)) or self.path(str(name)).exists())
 
-    def _fingerprint(self, name: str | None, sampled: bool = False) -> str | None:
-        """A name for the content. `sampled` is for a folder that may hold millions of files."""
+    def _content(self, name: str | None) -> Content | str | None:
+        """What stands for a file or folder in a key. One that is generated, or not there yet, goes by its name."""
         if not name or self._is_generated(name) or not self.has(name):
             return name
-        path = self.path(name)
-        if path.is_file() and path.stat().st_size <= _HASHED_UP_TO:
-            return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
-        return self._fingerprints.of_path(path, sampled)
+        return self.cache.checksums.of(self.path(name))
+
+    def _backbone(self, name: str) -> Content | str:
+        """What stands for a backbone in a key: its folder, or else its name with the commit that it resolves to."""
+        source = backbone_source(name)
+        return self.cache.checksums.of(source) if isinstance(source, Path) else f"{name}@{source}"
+
+    def file(self, name: str | None) -> Path | None:
+        return self.path(name) if name else None
 
     @cached_property
     def dataset(self) -> Dataset:
-        return load_dataset(self.settings, self.path("."))
+        return load_dataset(self.settings, self.root)
 
     @cached_property
-    def annotations(self) -> str:
-        return digest(
-            [self.cache.plain(self.settings), [self.fingerprint(name) for name in self.settings.text_files()]]
-        )
-
-    @property
-    def _can_be_read_now(self) -> bool:
+    def _can_be_read(self) -> bool:
         """A dry run needs keys before the data is there."""
         return not self.demo and all(map(self.has, self.settings.text_files()))
 
     @cached_property
+    def annotations(self) -> Any:
+        """What stands for the videos' captions, spans and splits in a key: a hash of what was read."""
+        if not self._can_be_read:
+            return [self.settings, *map(self.content, self.settings.text_files())]
+        return digest(list(map(repr, self.dataset.videos)))
+
+    @property
+    def reader_modules(self) -> list[str]:
+        """Where `annotations` is no hash of what was read, the code that reads them belongs in the key."""
+        return [] if self._can_be_read else [load_dataset.__module__]
+
+    @cached_property
+    def video_contents(self) -> dict[str, Content]:
+        """By the id of each video that has a file."""
+        files = progress(sorted(self.dataset.media.items()), "reading videos")
+        return {name: self.cache.checksums.of(path) for name, path in files}
+
+    @cached_property
+    def media(self) -> Any:
+        """What stands for the videos' files in a key. Their captions play no part, so mending one extracts nothing."""
+        if not self._can_be_read:
+            return self.settings
+        return digest({name: content.hash for name, content in self.video_contents.items()})
+
+    @cached_property
     def has_paragraphs(self) -> bool:
         """Whether there are neighbouring sentences for a pairwise discriminator to learn from."""
-        return not self._can_be_read_now or any(len(video.events) > 1 for video in self.dataset.split("train"))
-
-    @cached_property
-    def media(self) -> str:
-        """The videos that are used and their files, but not their captions: mending a caption extracts nothing."""
-        if not self._can_be_read_now:
-            return digest(self.cache.plain(self.settings))
-        return self._fingerprints.of_videos(self.dataset.media, self._root) if self.dataset.media else digest({})
-
-    @cached_property
-    def contents(self) -> dict[str, str]:
-        """A hash of each video's file."""
-        return self._fingerprints.contents(self.dataset.media, self._root)
+        return not self._can_be_read or any(len(video.events) > 1 for video in self.dataset.split("train"))

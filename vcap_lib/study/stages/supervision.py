@@ -2,7 +2,7 @@
 
 import random
 from functools import cached_property
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,11 +12,14 @@ from vcap_lib.base.files import read_json, write_json
 from vcap_lib.data.model import Event, Remarks, Video
 from vcap_lib.features.events import EventFeatures
 from vcap_lib.retrieval.bank import Bank
-from vcap_lib.study.stages.banks import FileBankStage, bank_remarks, refuse_held_out_captions
-from vcap_lib.study.stages.features import Events, EventStage
+from vcap_lib.study.stages.banks import FileBankStage, refuse_held_out_captions
+from vcap_lib.study.stages.events import AnnotatedStage, EventStage
+
+if TYPE_CHECKING:
+    from vcap_lib.cache.builder import Builder
 
 
-class SupervisionStage(Events):
+class SupervisionStage(EventStage):
     """The entries of `texts` as training videos, then `labelled` of the true ones, then the other splits.
 
     Text and video vectors lie in two separate cones. Each is centred on its own mean, which brings them together.
@@ -24,28 +27,38 @@ class SupervisionStage(Events):
 
     name = "supervision"
 
-    def __init__(self, annotated: EventStage, labelled: int | None, texts: FileBankStage | None, seed: int) -> None:
-        self.annotated, self.labelled, self.texts, self.seed = annotated, labelled, texts, seed
-        super().__init__(annotated.cache, [labelled, seed if labelled else None], annotated, texts)
+    def __init__(self, annotated: AnnotatedStage, labelled: int | None, texts: FileBankStage | None, seed: int) -> None:
+        if labelled == 0 and not texts:
+            raise InputError("without labelled videos, supervision.captions must name a file of captions to learn from")
+        self.sources = annotated.sources
+        self.annotated = annotated
+        self.labelled = labelled
+        self.texts = texts
+        self.seed = seed
+        super().__init__(annotated.cache, {"videos": labelled, "seed": seed if labelled else None}, [annotated, texts])
+        self.reads = self.inputs
 
     @cached_property
     def _bank(self) -> Bank:
         assert self.texts
         return Bank([self.texts.folder])
 
-    def make(self, folder: Path) -> None:
+    def require_enough(self, videos: int) -> None:
+        if (self.labelled or 0) > videos:
+            raise InputError(
+                f"supervision.videos is {self.labelled:,}, which is more than the {videos:,} training videos"
+            )
+
+    def make(self, builder: "Builder") -> None:
         names = [video.id for video in self.annotated.videos if video.split == "train"]
-        if self.labelled == 0 and not self.texts:
-            raise InputError("without labelled videos, supervision.captions must name a file of captions to learn from")
-        if self.labelled and self.labelled > len(names):
-            raise InputError(f"supervision.videos is {self.labelled:,}, but there are {len(names):,} training videos")
+        self.require_enough(len(names))
         if self.texts:
             refuse_held_out_captions(self._bank, self.annotated.videos)
             if [each.width for each in self.annotated.features.values()] != [self._bank.width]:
                 raise InputError("learning from captions alone needs exactly one stream, made by their SigLIP backbone")
         # One shuffle for every count, so that a smaller set is part of each larger one.
         random.Random(self.seed).shuffle(names)
-        write_json(folder / "videos.json", {"format": 1, "labelled": sorted(names[: self.labelled])})
+        write_json(self.folder / "videos.json", {"format": 1, "labelled": sorted(names[: self.labelled])})
 
     @cached_property
     def _kept(self) -> list[bool]:
@@ -73,4 +86,4 @@ class SupervisionStage(Events):
         return {name: EventFeatures.of_directions(vectors)}
 
     def remarks(self) -> Remarks:
-        return Remarks(self.annotated.remarks().names | (bank_remarks(self.texts).names if self.texts else {}))
+        return Remarks(self.annotated.remarks().names | (self.texts.remarks().names if self.texts else {}))

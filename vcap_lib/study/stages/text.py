@@ -1,7 +1,6 @@
 """The vocabulary, its word clusters, and n-gram frequencies. All come from training sentences alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,44 +11,32 @@ import pandas as pd
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import read_json, write_json
 from vcap_lib.base.progress import progress
+from vcap_lib.cache.stage import Stage
 from vcap_lib.data.model import Event, Video
-from vcap_lib.study.stage import Stage
-from vcap_lib.study.stages.features import Events
+from vcap_lib.study.stages.events import EventStages, VideoList
 from vcap_lib.study.stages.sources import Sources
 from vcap_lib.text.cider import Frequencies
-from vcap_lib.text.vectors import cosine_kmeans, load_vectors, vectors_with_fallback
+from vcap_lib.text.vectors import cosine_kmeans, load_vectors, require_spacy_model, vectors_with_fallback
 from vcap_lib.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from gensim.models import KeyedVectors
+    from vcap_lib.cache.builder import Builder
 
 
-@dataclass(frozen=True)
-class WordVectors:
-    sources: Sources
-    file: str | None
-
-    def fingerprint(self) -> str | None:
-        return self.sources.fingerprint(self.file)
-
-    def load(self) -> "KeyedVectors":
-        return load_vectors(self.sources.path(self.file) if self.file else None)
-
-
-def _training_events(videos: Sequence[Video]) -> list[Event]:
+def training_events(videos: Sequence[Video]) -> list[Event]:
     return [event for video in videos if video.split == "train" for event in video.events]
 
 
 class FrequencyStage(Stage):
     name = "frequencies"
 
-    def __init__(self, events: Events) -> None:
-        super().__init__(events.cache, None, events)
+    def __init__(self, events: EventStages) -> None:
         self.events = events
+        super().__init__(events.listing.cache, {}, [events.listing])
 
-    def make(self, folder: Path) -> None:
-        events = progress(_training_events(self.events.videos), "counting n-grams")
-        Frequencies.of(event.sentences for event in events).write(folder / "frequencies.h5")
+    def make(self, builder: "Builder") -> None:
+        events = progress(training_events(self.events.listing.videos), "counting n-grams")
+        Frequencies.of(event.sentences for event in events).write(self.file)
 
     @property
     def file(self) -> Path:
@@ -59,17 +46,20 @@ class FrequencyStage(Stage):
 class VocabularyStage(Stage):
     name = "vocabulary"
 
-    def __init__(self, sources: Sources, min_count: int, supervision: Events | None = None) -> None:
-        super().__init__(sources.cache, [sources.annotations, min_count], sources.demo, supervision)
-        self.sources, self.min_count, self.supervision = sources, min_count, supervision
+    def __init__(self, sources: Sources, min_count: int, supervision: VideoList | None = None) -> None:
+        self.sources = sources
+        self.min_count = min_count
+        self.supervision = supervision
+        settings = {"annotations": sources.annotations, "min_count": min_count}
+        super().__init__(sources.cache, settings, [sources.demo, supervision], modules=sources.reader_modules)
 
-    def make(self, folder: Path) -> None:
+    def make(self, builder: "Builder") -> None:
         videos = self.supervision.videos if self.supervision else self.sources.dataset.videos
-        sentences = (text for event in _training_events(videos) for text in event.sentences)
+        sentences = (text for event in training_events(videos) for text in event.sentences)
         words = Vocabulary.from_sentences(sentences, self.min_count).words
         if not words:
             raise InputError(f"no word occurs {self.min_count} times in the training captions. Lower text.min_count")
-        write_json(folder / "vocabulary.json", {"format": 1, "words": words})
+        write_json(self.folder / "vocabulary.json", {"format": 1, "words": words})
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -77,22 +67,32 @@ class VocabularyStage(Stage):
 
 
 class ClusterStage(Stage):
+    """`vectors` names the study's file of word vectors, if it has one."""
+
     name = "clusters"
 
-    def __init__(self, vocabulary: VocabularyStage, vectors: WordVectors, count: int, seed: int) -> None:
-        super().__init__(vocabulary.cache, [vectors.fingerprint(), count, seed], vocabulary)
-        self.vocabulary, self.vectors, self.count, self.seed = vocabulary, vectors, count, seed
+    def __init__(self, vocabulary: VocabularyStage, vectors: str | None, count: int, seed: int) -> None:
+        self.sources = vocabulary.sources
+        self.vocabulary = vocabulary
+        self.vectors = vectors
+        self.count = count
+        self.seed = seed
+        settings = {"vectors": self.sources.content(vectors), "clusters": count, "seed": seed}
+        super().__init__(vocabulary.cache, settings, [vocabulary])
 
-    def make(self, folder: Path) -> None:
+    def validate(self) -> None:
+        if not self.vectors:
+            require_spacy_model()
+
+    def make(self, builder: "Builder") -> None:
         words = self.vocabulary.vocabulary.words
-        points, borrowed = vectors_with_fallback(words, self.vectors.load())
+        points, borrowed = vectors_with_fallback(words, load_vectors(self.sources.file(self.vectors)))
         clusters, cosines = cosine_kmeans(points, self.count, self.seed)
         table = pd.DataFrame({"word": words, "cluster": clusters, "cosine": cosines})
-        table = table.assign(
-            borrowed_from=[borrowed.get(word, "") for word in words], vector=list(points.astype(np.float32))
-        )
+        table["borrowed_from"] = [borrowed.get(word, "") for word in words]
+        table["vector"] = list(points.astype(np.float32))
         table.attrs["format"] = 1
-        table.to_parquet(folder / "clusters.parquet")
+        table.to_parquet(self.folder / "clusters.parquet")
 
     @cached_property
     def table(self) -> pd.DataFrame:

@@ -1,0 +1,198 @@
+"""Building stages. Nothing else makes one, and asking whether one is finished changes nothing."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import Timeout
+
+from vcap_lib.base.code import require_unedited_library
+from vcap_lib.base.errors import InputError, some
+from vcap_lib.base.progress import progress, say
+from vcap_lib.cache.earlier import EarlierResult, earlier_results, keep
+from vcap_lib.cache.stage import Stage, upstream
+from vcap_lib.cache.store import MANIFEST
+from vcap_lib.training.loop import Processes
+
+
+class WaitingForShards(Exception):
+    """This shard has done its chunks of a stage, and others have not done theirs yet."""
+
+
+@dataclass
+class Builder:
+    """It makes the stages that the cache lacks, and holds what belongs to one run and not to the cache."""
+
+    curves: Path | None = None  # where TensorBoard's files go
+    shard: tuple[int, int] = (0, 1)  # this process's number from 0, and how many there are
+    processes: Processes = field(default_factory=Processes)
+    find_earlier: Callable[[Stage], list[EarlierResult]] = earlier_results
+    refuses_edits: bool = True  # a run goes on with the code that it began with
+    warns: bool = True
+    titles: dict[str, str] = field(default_factory=dict)  # by key, the variant and seed that a stage is made for
+    seconds: dict[str, float] = field(default_factory=dict)  # of each stage that was made, by `STAGE/KEY`
+    said: set[str] = field(default_factory=set)
+
+    def title(self, stage: Stage) -> str:
+        return self.titles.get(stage.key, stage.key[:8])
+
+    def processes_for(self, stage: Stage) -> Processes:
+        return self.processes if stage.collective else Processes()
+
+    def say_once(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            if self.warns and line not in self.said:
+                self.said.add(line)
+                say(line)
+
+    def built[S: Stage](self, stage: S) -> S:
+        """The stage, ready to be read."""
+        self.build([stage])
+        return stage
+
+    def build(self, stages: Iterable[Stage | None]) -> None:
+        """Make these stages and what they need, unless the cache has them."""
+        wanted = list(filter(None, stages))
+        if self.refuses_edits:
+            require_current(wanted)
+        self._build_all(wanted)
+
+    def _build_all(self, stages: Iterable[Stage]) -> None:
+        """A shard goes on to the other stages while one of them waits."""
+        waiting = None
+        for stage in stages:
+            try:
+                if not stage.is_finished():
+                    stage.validate()
+                    stage.cache.checksums.save()
+                    self._build_all(stage.inputs)
+                    self._make_from_unchanged_inputs(stage)
+                self._build_all(stage.reads)
+                self.say_once(f"warning: {line}" for line in stage.warnings())
+            except WaitingForShards as error:
+                waiting = error
+        if waiting:
+            raise waiting
+
+    def keep_results(self, stages: Iterable[Stage]) -> int:
+        """Accept what other code has stored for these stages and their inputs. Returns for how many there was any."""
+        kept = 0
+        for stage in upstream(stages, on_request=True):
+            if not stage.is_finished():
+                earlier = next((each for each in self.find_earlier(stage) if each.follows_from_inputs_of(stage)), None)
+                if earlier:
+                    keep(stage, earlier)
+                    kept += 1
+        return kept
+
+    def _make_from_unchanged_inputs(self, stage: Stage) -> None:
+        """A result is stored only if the user's parts have run on the values and files that are in its key."""
+        watched = [each for each in upstream([stage]) if each.parts or each is stage]
+        parts = [part for each in watched for part in each.parts]
+        for part in parts:
+            part.require_same_values()
+        if changed := _changed_inputs(watched):
+            raise InputError(f"{some(changed)} has changed since the study was opened. Open it again")
+
+        before = _stored_files(watched)
+        try:
+            self._make(stage)
+        finally:
+            for part in parts:
+                part.accept_values()
+            if changed := _changed_inputs(watched):
+                (stage.folder / MANIFEST).unlink(missing_ok=True)
+                for file in _stored_files(watched) - before:
+                    file.unlink()
+        if changed:
+            raise InputError(f"{some(changed)} changed while {stage} was made from it, so that result is dropped")
+
+    def _make(self, stage: Stage) -> None:
+        started = time.monotonic()
+        processes = self.processes_for(stage)
+        if processes.rank == 0:
+            earlier = next(iter(self.find_earlier(stage)), None)
+            say(f"making {stage} again: {earlier.reason()}" if earlier else f"making {stage}")
+            _drop_damaged_files(stage)
+            stage.entry.begin(stage.record())
+        self._make_chunks(stage)
+
+        with stage.entry.lock() if processes.rank == 0 else nullcontext():
+            # Another run may have finished it meanwhile. Under torchrun, the first process decides for all.
+            if processes.add(processes.rank == 0 and not stage.is_finished()):
+                stage.make(self)
+                if processes.rank == 0:
+                    self._finish(stage, time.monotonic() - started)
+            processes.add(0)
+        self.seconds[stage.entry.name] = time.monotonic() - started
+
+    def _make_chunks(self, stage: Stage) -> None:
+        chunks = stage.chunks(self)
+        first, shards = self.shard if stage.sharded else (0, 1)
+        for timeout in (0, -1):  # first the chunks that nobody is working on; then wait for the others
+            for chunk in progress([each for each in chunks[first::shards] if not each.is_done()], str(stage)):
+                with suppress(Timeout), stage.entry.lock(chunk.name).acquire(timeout=timeout):
+                    if not chunk.is_done():
+                        chunk.write()
+        if not all(chunk.is_done() for chunk in chunks):
+            raise WaitingForShards(str(stage))
+
+    def _finish(self, stage: Stage, seconds: float) -> None:
+        checkpoints = list(stage.folder.glob("checkpoint.*"))
+        files = [file for file in stage.checked_files() if file not in checkpoints]
+        stage.entry.finish(stage.record() | {"seconds": round(seconds, 2)}, files)
+        for file in checkpoints:
+            file.unlink(missing_ok=True)
+
+
+def require_current(stages: Iterable[Stage]) -> None:
+    """Refuse stages whose code has been edited since they got their keys, as it can be in a notebook."""
+    if "ipykernel" in sys.modules:
+        require_unedited_library()
+    for stage in upstream(stages):
+        for part in stage.parts:
+            part.require_current()
+
+
+def _changed_inputs(stages: Sequence[Stage]) -> list[Path]:
+    read = {path: then for stage in stages for path, then in stage.files_read.items()}
+    return [path for path, then in read.items() if stages[0].cache.checksums.of(path).hash != then]
+
+
+def _stored_files(stages: Sequence[Stage]) -> set[Path]:
+    return {file for stage in stages for file in stage.entry.files()}
+
+
+def _drop_damaged_files(stage: Stage) -> None:
+    """The files of one chunk share their stem, and go together."""
+    damaged = stage.entry.damaged_files()
+    if damaged:
+        (stage.folder / MANIFEST).unlink(missing_ok=True)
+    damaged += [file for file in stage.folder.glob("part-*") if not _opens(file)]
+    for file in damaged:
+        say(f"  {file} is missing or damaged")
+        for sibling in file.parent.glob(f"{file.stem}.*"):
+            sibling.unlink(missing_ok=True)
+
+
+def _opens(file: Path) -> bool:
+    """For a chunk that no manifest lists yet. A power cut can empty a file that was renamed into place."""
+    import h5py
+    import pyarrow.parquet as pq
+
+    try:
+        if file.suffix == ".json":
+            json.loads(file.read_bytes())
+        elif file.suffix == ".parquet":
+            pq.read_metadata(file)
+        else:
+            h5py.File(file, "r", locking=False).close()
+    except (OSError, ValueError) as error:
+        if getattr(error, "errno", None):  # the disk's fault, which may pass
+            raise
+        return False
+    return True

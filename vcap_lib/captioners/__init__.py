@@ -1,0 +1,1 @@
+"""The kinds of captioner. Each is one file with a subclass of `Captioner`."""
