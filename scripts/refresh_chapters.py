@@ -22,7 +22,6 @@ _UNWANTED = {
     "a path": r"(?<![\w<./:)\]-])~?/[\w.-]+/|\b[A-Z]:\\\w",
     "a timing": r"\d\d:\d\d<|it/s|s/it|\d gone,|\b(?:in|took|time:?) [\d.]+ ?(?:m?s|sec\w*|min\w*)\b|\d{4}-\d\d-\d\dT",
     "progress": r"(?m)^making \w+|^  epoch \d+/\d+",
-    "a stale result": r"stale: ",
     "an address in memory": r" at 0x",
 }
 

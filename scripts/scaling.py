@@ -13,9 +13,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
-from vcap_lib.study.stage import Stage, build, upstream
 
 from vcap_lib.bench.steps import clustered_vectors
+from vcap_lib.cache.builder import Builder
+from vcap_lib.cache.stage import Stage, upstream
 from vcap_lib.data import CaptionedImage
 from vcap_lib.retrieval.bank import Bank, write_bank_part
 from vcap_lib.retrieval.search import find_neighbours
@@ -52,7 +53,7 @@ def stages(folder: Path, videos: int) -> list[Stage]:
 
 
 def make_stage(folder: Path, videos: int, number: int) -> None:
-    build([stages(folder, videos)[number]])
+    Builder().build([stages(folder, videos)[number]])
 
 
 def scale_stages(folder: Path, videos: int = 120) -> None:

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from vcap_lib.captioning.events import SHORTEST_EVENT, find_events, read_events, spans_of
 
 from vcap_lib import InputError
+from vcap_lib.captioning.scenes import SHORTEST_EVENT, find_events
+from vcap_lib.captioning.spans import read_events, spans_of
 from vcap_lib.features.streams import Rows
 
 

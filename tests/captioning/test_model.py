@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from PIL import Image
 from tiny import MINIATURE, write_video
-from vcap_lib.captioning.stored import DESCRIPTION, WEIGHTS
 
 from vcap_lib import InputError
 from vcap_lib.captioning import Model
+from vcap_lib.captioning.saved import CONFIG, WEIGHTS
 from vcap_lib.study import Study
 
 
@@ -66,7 +66,7 @@ def test_given_events_are_put_in_order_and_cut_to_the_video(folder, tmp_path):
 
 
 def test_found_events_with_one_sentence_are_joined_and_given_ones_are_not(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("vcap_lib.captioning.watched.find_scenes", lambda *_: [(0, 2), (2, 4)])
+    monkeypatch.setattr("vcap_lib.captioning.model.find_scenes", lambda *_: [(0, 2), (2, 4)])
     monkeypatch.setattr("vcap_lib.captioning.model.polished", lambda _: "The same.")
     (frames := tmp_path / "a").mkdir()
     for second in range(4):
@@ -128,7 +128,7 @@ def test_captions_replace_neither_a_user_s_subtitles_nor_corrections_nor_the_eve
 
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
-    [(WEIGHTS, "cut", "damaged"), (DESCRIPTION, '{"format": 99}', "later vcap"), (DESCRIPTION, "{}", "about")],
+    [(WEIGHTS, "cut", "damaged"), (CONFIG, '{"format": 99}', "later vcap"), (CONFIG, "{}", "about")],
 )
 def test_a_damaged_or_later_model_is_refused(folder, tmp_path, name, content, cause):
     (shutil.copytree(folder, tmp_path / "copy") / name).write_text(content)

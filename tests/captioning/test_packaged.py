@@ -1,11 +1,12 @@
 """The model that ships in the package."""
 
 import numpy as np
-from vcap_lib.features.store import import_features
 
 from vcap_lib.captioning import Model
 from vcap_lib.captioning.model import PACKAGED
+from vcap_lib.captioning.video import VideoFile
 from vcap_lib.evaluation import read_references, score
+from vcap_lib.features.imported import import_features
 from vcap_lib.features.streams import Rows
 
 GREEDY_YARDSTICK = 40.2  # a plain LSTM's CIDEr-D on the same clips and features
@@ -20,10 +21,12 @@ def test_it_is_small_and_holds_no_bank():
 def test_it_beats_the_greedy_yardstick_on_validation(real_data, monkeypatch):
     # Stored features stand in for the backbone, which would take minutes.
     stored, folder = import_features(real_data / "msrvtt-1k/features/siglip.h5"), real_data / "msrvtt-1k/videos"
-    monkeypatch.setattr("vcap_lib.captioning.watched.load_backbone", lambda *_: None)
-    monkeypatch.setattr(
-        "vcap_lib.captioning.watched.watch", lambda path, *_: (Rows(stored(path.stem).vectors, np.arange(8.0)), 8.0)
-    )
+
+    def embed_video(file, stream):
+        file.duration = 8.0
+        return Rows(stored(file.path.stem).vectors, np.arange(8.0))
+
+    monkeypatch.setattr(VideoFile, "_embed_video", embed_video)
     model, videos = Model("small"), read_references([real_data / "msrvtt-1k/videodatainfo.json"], "val")
     said = {video.id: model.caption(folder / f"{video.id}.mp4").events for video in videos}
     cider = score(said, videos, "sentence", meteor=False).scores["CIDEr-D"]

@@ -8,10 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from vcap_lib.captioning.cuts import Cuts
-from vcap_lib.captioning.events import joined
 
-from vcap_lib.captioning.scenes import SHORTEST_SCENE, _first_rows, find_scenes
+from vcap_lib.captioning.scenes import SHORTEST_SCENE, Cuts, _first_rows, find_scenes
+from vcap_lib.captioning.spans import joined
 from vcap_lib.data import Event
 from vcap_lib.features.frames import Frame, timed_frames
 from vcap_lib.features.streams import Rows

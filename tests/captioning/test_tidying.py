@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 from tiny_vlm import write_scenes, write_vlm
-from vcap_lib.captioning.blanks import is_blank
 
 from vcap_lib.captioning import Model, render
 from vcap_lib.captioning.formats import FORMATS
+from vcap_lib.captioning.scenes import is_blank
 from vcap_lib.features.frames import FrameReader
 from vcap_lib.text.sentences import has_whole_sentence, polished, whole_sentences, without_reasoning
 

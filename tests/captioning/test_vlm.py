@@ -8,13 +8,15 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from tiny_vlm import TEMPLATE, write_scenes, write_vlm
-from vcap_lib.captioning.vlm.captioner import frame_count
 
 from vcap_lib import InputError
 from vcap_lib.base.hub import SMOL_256M
+from vcap_lib.captioners.vlm import frame_count
 from vcap_lib.captioning import Model
 from vcap_lib.data import Event, Video
+from vcap_lib.event_set import EventSet
 from vcap_lib.models.vlm import Question, Vlm, VlmSettings
+from vcap_lib.text.vocabulary import Vocabulary
 
 QUESTION = Question([Image.new("RGB", (20, 16), colour) for colour in ("red", "blue")], "a wall")
 
@@ -220,5 +222,6 @@ def test_a_real_model_names_what_it_sees(real_data):
     ("spans", "counts"), [([(0, 1)], [3]), ([(0, 1), (1, 8.9), (9, 17), (17, math.inf)], [1, 1, 2, 3])]
 )
 def test_short_events_among_others_get_fewer_frames(spans, counts):
-    video, settings = Video("a", tuple(Event((), *span) for span in spans)), VlmSettings(frames=3, seconds_per_frame=4)
-    assert [frame_count(video, position, settings) for position in range(len(spans))] == counts
+    events = EventSet([Video("a", tuple(Event((), *span) for span in spans))], {}, Vocabulary([]), 8)
+    settings = VlmSettings(frames=3, seconds_per_frame=4)
+    assert [frame_count(events, position, settings) for position in range(len(spans))] == counts

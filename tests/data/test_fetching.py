@@ -12,7 +12,6 @@ import publisher
 import pytest
 from filelock import FileLock
 from tiny import BACKBONE, TRAINING
-from vcap_lib.study.inputs import needed_paths
 
 from vcap_lib import InputError
 from vcap_lib.data import read_videos
@@ -21,6 +20,7 @@ from vcap_lib.data.banks import list_shards
 from vcap_lib.data.fetching.catalogue import BY_HAND, SOURCES, msvd_captions
 from vcap_lib.data.fetching.download import download, unpack
 from vcap_lib.study import Study
+from vcap_lib.study.check import needed_paths
 from vcap_lib.study.loading import packaged
 
 CONTENT = bytes(range(256)) * 1000

@@ -1,17 +1,19 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import tiny
 import torch
 from pytest import approx
-from vcap_lib.decoding.paragraphs import Decoder
-from vcap_lib.decoding.stepping import NetworkCaptioner
 
 from vcap_lib.bench import plain
+from vcap_lib.captioners.network import NetworkCaptioner
+from vcap_lib.decoding import scorers
+from vcap_lib.decoding.decoder import Decoder
 from vcap_lib.decoding.sampling import event_draws, greedy, sample
-from vcap_lib.decoding.scorers import Judges, discriminator_scorer, repeat, siglip_scorer
+from vcap_lib.decoding.scorers import repeat
 from vcap_lib.decoding.searches import Candidates, DecodingSettings, with_sentences
-from vcap_lib.decoding.selectors import Choice, weighted_scores, winners
+from vcap_lib.decoding.selectors import Choice, SelectorSettings, weighted_scores, winners
 from vcap_lib.models.discriminators import DiscriminatorSettings, build_discriminator
 from vcap_lib.models.inputs import Stream
 from vcap_lib.study.variants import SELECTORS
@@ -35,17 +37,19 @@ def discriminators():
     return {kind: build_discriminator(kind, *sizes).eval() for kind in HYBRID}
 
 
-def decoder_of(network, *arguments):
-    return Decoder(NetworkCaptioner(network), *arguments)
+def scorer_of(name, events=DATA, **parts):
+    return Decoder(None, SelectorSettings(weights={name: 1}), **parts).scorers(events)[name]
 
 
-def scorer_of(name, **sources):
-    return Judges(**sources).scorer(name)
+def with_pools(pools):
+    """Events whose retrieved captions are these, by the event's number."""
+    return replace(DATA, max_words=4, load_neighbours=lambda: SimpleNamespace(pool=pools.get))
 
 
 def hybrid_decoder():
-    scorers = {kind: discriminator_scorer(each) for kind, each in discriminators().items()}
-    return decoder_of(tiny.captioner(DATA), "sample", DecodingSettings(samples=12, temperature=0.5), scorers, HYBRID)
+    captioner = NetworkCaptioner.of(tiny.captioner(DATA))
+    settings = DecodingSettings(samples=12, temperature=0.5)
+    return Decoder(captioner, SelectorSettings(weights=HYBRID), settings, discriminators=discriminators())
 
 
 @pytest.mark.parametrize(
@@ -57,9 +61,9 @@ def hybrid_decoder():
 )
 def test_eq_21_to_23_take_the_best_weighted_sum(selector, totals, winner):
     opinions = {"visual": [0.9, 0.3], "language": [0.1, 0.8], "pairwise": [0.2, 0.6], "similarity": [0.7, 0.1]}
-    scorers = {name: lambda _, each=each: each for name, each in opinions.items()}
+    fixed = {name: lambda _, each=each: each for name, each in opinions.items()}
     offered = choice([(4,), (5,)], [0, 0])
-    scores = weighted_scores(offered, scorers, SELECTORS[selector]["weights"])
+    scores = weighted_scores(offered, fixed, SELECTORS[selector]["weights"])
     assert scores.tolist() == approx(totals)
     assert winners(offered.candidates, scores).tolist() == [winner]
 
@@ -70,7 +74,7 @@ def test_pairwise_meets_the_last_sentence_and_similarity_the_closest_caption():
         network.forward = lambda sentences, others: (
             torch.tensor([*map(sum, sentences)]) + torch.tensor([*map(sum, others)])
         )
-        return discriminator_scorer(network)
+        return scorer_of(kind, discriminators={kind: network})
 
     offered = choice([(4,), (5,)], [0, 1], earlier=[[], [(10,), (12,)]], retrieved=[[(30,), (40,)], [(50,)]])
     assert scorer("pairwise")(offered).tolist() == [0, 17]
@@ -88,9 +92,7 @@ def test_paragraphs_are_those_of_one_pass_for_each_sample():
     with torch.no_grad():
         expected = plain.choose_sentences(decoder.captioner.network, discriminators(), places, 0.5)
     assert len(videos) > 1
-    assert [worded(*said) for said in decoder.describe(DATA, videos).values()] == [
-        *map(list, zip(*expected, strict=True))
-    ]
+    assert list(map(words_of, decoder.describe(DATA, videos).values())) == list(map(list, zip(*expected, strict=True)))
 
 
 def test_a_caption_does_not_depend_on_the_other_videos_of_its_batch():
@@ -101,6 +103,10 @@ def test_a_caption_does_not_depend_on_the_other_videos_of_its_batch():
 
 def worded(*sentences):
     return [tuple(DATA.vocabulary.encode(sentence)) for sentence in sentences]
+
+
+def words_of(events):
+    return worded(*(event.sentences[0] for event in events))
 
 
 CIDER = Cider(Frequencies.of([["dog"], ["cat"], ["horse"], ["bird"]]))  # a word against itself scores 10 / 4
@@ -115,7 +121,7 @@ def test_consensus_counts_every_sample_of_the_same_event():
 def test_agreement_weighs_each_event_s_own_retrieved_captions():
     pools = {7: {"A dog.": 0.0, "dog": 0.2, "Cat": 0.8}, 9: {}}
     offered = replace(choice(worded("dog", "cat", "dog"), [0, 0, 1]), numbers=[7, 9])
-    assert scorer_of("agreement", cider=CIDER, pools=pools.get)(offered) == approx([0.5, 2.0, 0])
+    assert scorer_of("agreement", with_pools(pools), cider=CIDER)(offered) == approx([0.5, 2.0, 0])
 
 
 def test_repeat_is_minus_the_share_of_triples_that_were_said_before():
@@ -137,18 +143,19 @@ def test_random_picks_a_sentence_as_often_as_it_was_drawn():
     assert picks.bincount(minlength=3).tolist() == approx([250, 750, 0], rel=0.15)
 
 
-def test_siglip_is_the_cosine_to_the_mean_of_the_event_s_real_frames():
+def test_siglip_is_the_cosine_to_the_mean_of_the_event_s_real_frames(monkeypatch):
     frames = Stream(torch.tensor([[[3.0, 0], [0, 4]], [[0, 1], [9, 9]]]), torch.tensor([[True, True], [True, False]]))
     offered = choice(worded("dog", "cat", "dog"), [0, 0, 1])
     offered = replace(offered, inputs=replace(offered.inputs, streams={"seen": frames}))
-    scorer = siglip_scorer("seen", lambda texts: [{"dog": [2, 0], "cat": [0, 5]}[text] for text in texts])
+    backbone = SimpleNamespace(embed_texts=lambda texts: [{"dog": [2, 0], "cat": [0, 5]}[text] for text in texts])
+    monkeypatch.setattr(scorers, "load_backbone", {"its own": backbone}.get)
+    scorer = scorer_of("siglip", replace(DATA, backbones={"seen": "its own"}))
     assert scorer(offered) == approx([0.6, 0.8, 0])
 
 
-def test_the_lender_offers_the_most_agreed_captions_that_the_model_can_say():
+def test_the_extra_candidates_are_the_most_agreed_captions_that_the_model_can_say():
     pool = {"zebra": 0.5, "cat": 0.1, "Dog.": 0.15, "dog": 0.15, "horse": 0.05, "a dog runs in the park": 0.05}
-    lend = Judges(cider=CIDER, pools=lambda event: pool).lender(2, DATA.vocabulary, max_words=4)
-    assert lend(0) == worded("dog", "cat")
+    assert scorers.extra_candidates(CIDER, with_pools({0: pool}), 0, 2) == worded("dog", "cat")
 
 
 @pytest.mark.parametrize("kind", ["attention", "s2vt", "transformer"])
@@ -187,5 +194,5 @@ def test_the_transformer_is_given_the_sentences_that_were_chosen_before(monkeypa
     encode = model.encode
     monkeypatch.setattr(model, "encode", lambda inputs: given.append(inputs.earlier[0].tolist()) or encode(inputs))
     name, events = max(DATA.split("train").items(), key=lambda video: len(video[1]))
-    first, second, _ = worded(*decoder_of(model).describe(DATA, {name: events})[name])
+    first, second, _ = words_of(Decoder(NetworkCaptioner.of(model)).describe(DATA, {name: events})[name])
     assert given == [[], [*first, END], [*first, END, *second, END]]

@@ -11,16 +11,16 @@ import papermill
 import pytest
 from refresh_chapters import faults
 from tiny import MINIATURE
-from vcap_lib.study.notebooks import all_notebooks
 
+from vcap_lib.chapters.running import all_notebooks
 from vcap_lib.study.loading import packaged
 
 # The command, with its notebooks taken from another folder.
 VCAP = """
 import pathlib, sys
 from vcap_lib import cli
-from vcap_lib.study import execution
-execution.packaged = lambda _, folder=pathlib.Path(sys.argv.pop(1)): folder
+from vcap_lib.chapters import running
+running.packaged = lambda _, folder=pathlib.Path(sys.argv.pop(1)): folder
 cli.main()
 """
 
