@@ -104,6 +104,12 @@ def test_layouts_that_were_made_for_whole_clips_keep_any_times(saved, times):
         assert read_predictions(saved(content)) == {"a": [Event("one", 2, 5)]}
 
 
+def test_one_faulty_time_does_not_drop_the_others(saved):
+    annotations = [{"image_id": "a", "caption": "one", "timestamp": span} for span in ([2, 5], [5, None])]
+    with pytest.raises(InputError, match="'timestamp' looks like times"):
+        read_videos(saved({"annotations": annotations}))
+
+
 def result_files(truth, output):
     """Four layouts of a file that keeps the true caption beside the model's."""
     texts = {truth: "the true text", output: "a dog"}

@@ -101,16 +101,21 @@ def compare(
 def _print_comparison(comparison: "Comparison") -> None:
     from vcap_lib.evaluation.comparison import format_p, mean_scores
 
-    width, means = _width(comparison.first[0]), [mean_scores(comparison.first), mean_scores(comparison.second)]
-    tests = f"{'p':>8}{'Holm':>8}{'detectable':>13}" * comparison.tested
-    print(f"{'':<{width}}{'A':>8}{'B':>8}{'B - A':>9}   {'95% interval':<20}{tests}".rstrip())
+    width = _width(comparison.first[0])
+    means = [mean_scores(comparison.first), mean_scores(comparison.second)]
+    header = f"{'':<{width}}{'A':>8}{'B':>8}{'B - A':>9}   {'95% interval':<20}"
+    if comparison.tested:
+        header += f"{'p':>8}{'Holm':>8}{'detectable':>13}"
+    print(header.rstrip())
     for name, gap in comparison.gains.items():
         scores = "".join(f"{_number(name, each[name]):>8}" for each in means)
         interval = f"{_number(name, gap.low)} to {_number(name, gap.high)}"
+        line = f"{name:<{width}}{scores}{_number(name, gap.value):>9}   {interval:<20}"
         if gap.detectable is not None:
-            tests = f"{format_p(comparison.uncorrected[name].p):>8}{format_p(gap.p):>8}"
-            tests += f"{' *' * gap.beyond_chance:<2}{_number(name, gap.detectable):>11}"
-        print(f"{name:<{width}}{scores}{_number(name, gap.value):>9}   {interval:<20}{tests}".rstrip())
+            star = "*" if gap.beyond_chance else ""
+            line += f"{format_p(comparison.uncorrected[name].p):>8}{format_p(gap.p):>8}{star:>2}"
+            line += f"{_number(name, gap.detectable):>11}"
+        print(line.rstrip())
     print("", *comparison.notes(), sep="\n")
 
 
@@ -175,7 +180,11 @@ def _width(result: "Result") -> int:
 
 
 def _number(metric: str, value: float) -> str:
-    return f"{value:z.{0 if metric == 'Vocabulary' else 4 if metric.startswith(('Div', 'RE-')) else 2}f}"
+    if metric == "Vocabulary":
+        return f"{value:z.0f}"
+    if metric.startswith(("Div", "RE-")):
+        return f"{value:z.4f}"
+    return f"{value:z.2f}"
 
 
 def _coverage(result: "Result") -> str:

@@ -58,7 +58,8 @@ def read_shard(shard: Path, remarks: Remarks) -> Iterator[tuple[CaptionedImage, 
     pictures: dict[str, tuple[str, bytes]] = {}
     captions: dict[str, str] = {}
     for name, content in _shard_files(shard, remarks):
-        key, suffix = Path(name).stem, Path(name).suffix.lower()
+        key = Path(name).stem
+        suffix = Path(name).suffix.lower()
         if suffix in IMAGE_SUFFIXES:
             pictures[key] = name, content
         elif suffix == ".txt" and content.strip():

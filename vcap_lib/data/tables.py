@@ -206,12 +206,15 @@ def has_spans(names: list[str]) -> bool:
 
 
 def names_times(names: Iterable[str]) -> bool:
+    """Whether any of these is a name for a start, an end, or both."""
     return bool(_time_columns(list(names), _START | _END | _PAIR))
 
 
 def holds_spans(table: InputTable) -> bool:
-    """Whether any column gives a start, an end, or both."""
-    return bool(_filled_time_columns(table, _START) or _filled_time_columns(table, _END) or _pair_columns(table))
+    """Whether any row gives a start, an end, or both."""
+    if _filled_time_columns(table, _START) or _filled_time_columns(table, _END):
+        return True
+    return any(_holds_pairs([value]) for at in _filled_time_columns(table, _PAIR) for value in table.values(at))
 
 
 def span_reader(table: InputTable) -> Callable[[Row], list[Span]]:
@@ -220,7 +223,8 @@ def span_reader(table: InputTable) -> Callable[[Row], list[Span]]:
     end = table.take(_filled_time_columns(table, _END))
     length = table.take(_filled_time_columns(table, _LENGTH)) if start is not None and end is None else None
     last = end if length is None else length
-    pair = table.take(_pair_columns(table)) if start is None or last is None else None
+    pairs = [at for at in _filled_time_columns(table, _PAIR) if _holds_pairs(table.values(at))]
+    pair = table.take(pairs) if start is None or last is None else None
     if pair is None and (start is None or last is None):
         _refuse_other_times(table)
     starts, lasts, either = (_seconds_reader(table, at) for at in (start, last, pair))
@@ -252,10 +256,6 @@ def _filled_time_columns(table: InputTable, kind: set[str]) -> list[int]:
     """An empty column must not hide one that has the times."""
     names = [name if table.is_filled(at) else "" for at, name in enumerate(table.names)]
     return _time_columns(names, kind)
-
-
-def _pair_columns(table: InputTable) -> list[int]:
-    return [at for at in _filled_time_columns(table, _PAIR) if _holds_pairs(table.values(at))]
 
 
 def duration_reader(table: InputTable) -> Callable[[Row], float | None]:

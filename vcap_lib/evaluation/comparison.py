@@ -27,11 +27,13 @@ class Comparison:
         self.tested = self.gains["CIDEr-D"].p is not None
 
     def notes(self) -> list[str]:
-        notes, lengths = [TEST_NOTES if self.tested else FEW_VIDEOS], self.lengths
+        notes = [TEST_NOTES if self.tested else FEW_VIDEOS]
+        lengths = self.lengths
         if lengths.differ:
-            counts = " and {1:.1f} sentences a video against {0:.1f}".format(*lengths.sentences)
             words = "{1:.1f} words a sentence against A's {0:.1f}".format(*lengths.words)
-            notes.append(f"They differ in length: B has {words}{counts * differ(lengths.sentences)}.")
+            if differ(lengths.sentences):
+                words += " and {1:.1f} sentences a video against {0:.1f}".format(*lengths.sentences)
+            notes.append(f"They differ in length: B has {words}.")
         if lengths.differ and lengths.explained is not None:
             gain = self.gains["CIDEr-D"].value
             notes.append(f"CIDEr-D's length penalty explains {lengths.explained:+z.2f} of the gain of {gain:+z.2f}.")

@@ -17,7 +17,8 @@ from vcap_lib.evaluation.statistics import added_names, added_scores
 
 RESAMPLES = 1000
 ENOUGH_VIDEOS = 30  # to resample
-LEVEL, POWER = 0.05, 0.8
+LEVEL = 0.05
+POWER = 0.8
 _RESAMPLES_AT_ONCE = 100
 _ROUNDING = 1e-9  # a difference this small comes of the order of addition
 
@@ -68,7 +69,8 @@ def estimate(runs: Sequence[pd.DataFrame]) -> dict[str, Estimate]:
 def difference(first: Sequence[pd.DataFrame], second: Sequence[pd.DataFrame]) -> dict[str, Estimate]:
     """`second` minus `first`. Both meet the same resampled videos and, given equally many, seeds pair in order."""
     names, scores = _resampled([*first, *second])
-    before, after, videos = scores[: len(first)], scores[len(first) :], len(first[0])
+    before, after = scores[: len(first)], scores[len(first) :]
+    videos = len(first[0])
     spread = _Spread([after - before] if len(first) == len(second) else [after, -before])
     tests = zip(spread.p().tolist(), spread.detectable().tolist(), strict=True)
     return {
@@ -90,7 +92,8 @@ def _resampled(runs: Sequence[pd.DataFrame]) -> tuple[list[str], np.ndarray]:
     """The metrics that all runs have, and scores (run, resample, metric). Resample 0 is the videos as they are."""
     if any(not run.index.equals(runs[0].index) for run in runs):
         raise InputError("these runs were scored on different videos, so they cannot be averaged or paired")
-    videos, chance = len(runs[0]), np.random.default_rng(0)  # fixed, so that intervals can be repeated
+    videos = len(runs[0])
+    chance = np.random.default_rng(0)  # fixed, so that intervals can be repeated
     matrices = [run.to_numpy(float) for run in runs]
     sums = [[matrix.sum(0, keepdims=True)] for matrix in matrices]
     for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
@@ -137,8 +140,10 @@ class _Spread:
 
     def p(self) -> np.ndarray:
         """The level at which the interval reaches 0, by bisection of its logarithm for all metrics at once."""
-        error, size = np.where(self.value > 0, self._below, self._above), np.abs(self.value) - _ROUNDING
-        exponent, step = np.zeros_like(size), 8.0
+        error = np.where(self.value > 0, self._below, self._above)
+        size = np.abs(self.value) - _ROUNDING
+        exponent = np.zeros_like(size)
+        step = 8.0
         for _ in range(30):
             exponent -= step * (self._reach(error, 10 ** (exponent - step)) < size)
             step /= 2

@@ -11,7 +11,8 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.progress import progress
 from vcap_lib.evaluation.metrics import NONSENSE, Metric, Sums, ratio
 
-MODEL, REVISION = "sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 _MAX_TOKENS = 256  # the model's own limit
 _BATCH_SIZE = 64
 _MOST_REMEMBERED = 100_000

@@ -84,13 +84,15 @@ class Cider:
         tables = [self._uses(sentence) for sentence in sentences]
         rows = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
         grams, sizes, uses, counts = np.concatenate(tables).T
-        weights, groups = self._frequencies.rarity(grams), rows * _LONGEST_GRAM + sizes
+        weights = self._frequencies.rarity(grams)
+        groups = rows * _LONGEST_GRAM + sizes
         weights /= np.sqrt(np.bincount(groups, counts * weights**2))[groups] + 1e-12
         return Uses(rows, uses << 32 | grams, weights, counts, np.bincount(rows[sizes == 0], minlength=len(tables)))
 
     def between(self, candidates: Sequence[str], references: Sequence[str]) -> np.ndarray:
         """(candidates, references): each pair's CIDEr-D, from 0 to 10."""
-        uses, count = self.uses([*candidates, *references]), len(candidates)
+        uses = self.uses([*candidates, *references])
+        count = len(candidates)
         # With a column for the k-th use of each n-gram, CIDEr-D's clipping is part of a plain product.
         distinct, columns = np.unique(uses.keys, return_inverse=True)
         values = np.where(uses.sentences < count, uses.weights, uses.counts * uses.weights)
@@ -115,7 +117,8 @@ class CiderIndex:
     """`Cider.between(candidates, references) @ weights`, for very many fixed references. This is speed alone."""
 
     def __init__(self, cider: Cider, references: Sequence[str]) -> None:
-        self._cider, uses = cider, cider.uses(references)
+        self._cider = cider
+        uses = cider.uses(references)
         self._keys, rows = np.unique(uses.keys, return_inverse=True)
         shape = len(self._keys), len(references)
         self._table = csr_array((uses.counts * uses.weights, (rows, uses.sentences)), shape, np.float32)
@@ -123,7 +126,8 @@ class CiderIndex:
 
     def against(self, candidates: Sequence[str], weights: np.ndarray) -> np.ndarray:
         """Only the candidates' n-grams are read, and references of one length are summed first."""
-        uses, count = self._cider.uses(candidates), len(weights)
+        uses = self._cider.uses(candidates)
+        count = len(weights)
         places = self._keys.searchsorted(uses.keys)
         known = places < self._keys.searchsorted(uses.keys, "right")
         rows, row_of_use = np.unique(places[known], return_inverse=True)

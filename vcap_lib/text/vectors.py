@@ -89,7 +89,7 @@ def stand_ins(words: Iterable[str], known: Sequence[str], vectors: "KeyedVectors
 
 
 def spelling_similarity(first: str, second: str) -> float:
-    """The mean of three normalised lengths: the longest common subsequence, prefix and substring."""
+    """Islam and Inkpen's measure: the mean of the longest common subsequence, prefix and substring, normalised."""
     substring = SequenceMatcher(None, first, second, autojunk=False).find_longest_match().size
     lengths = LCSseq.similarity(first, second), Prefix.similarity(first, second), substring
     return sum(length**2 for length in lengths) / (3 * len(first) * len(second))

@@ -24,7 +24,9 @@ class WordMover:
         from ot.lp.emd_wrap import emd_c
         from spacy.lang.en.stop_words import STOP_WORDS
 
-        self._vectors, self._solve, self._stop_words = vectors, emd_c, STOP_WORDS
+        self._vectors = vectors
+        self._solve = emd_c
+        self._stop_words = STOP_WORDS
         self._bag = lru_cache(maxsize=2**16)(self._make_bag)
 
     def content_words(self, caption: str) -> list[str]:
