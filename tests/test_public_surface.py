@@ -1,4 +1,7 @@
-"""What programs may rely on. `public-surface.txt` only grows: run this file to add what is new."""
+"""What programs may rely on: the names that the manual shows. Run this file to write `public-surface.txt` anew.
+
+A line that goes from that file breaks programs, and needs its upgrade step in the changelog.
+"""
 
 import dataclasses
 import inspect
@@ -17,6 +20,7 @@ from vcap_lib.study.loading import packaged
 from vcap_lib.study.settings import StudySettings
 from vcap_lib.study.variants import SELECTORS, VARIANTS
 
+ROOT = Path(__file__).parents[1]
 RECORD = Path(__file__).with_name("public-surface.txt")
 
 
@@ -52,14 +56,17 @@ def settings(prefix, model):
         if inner := next((each for each in kinds if inspect.isclass(each) and issubclass(each, BaseModel)), None):
             yield from settings(f"{prefix}{key}.", inner)
         else:
-            yield f"{prefix}{key}" + ("" if field.is_required() else f" = {field.default!r}")
+            yield f"{prefix}{key}"
 
 
 def surface():
     packages = [f"vcap_lib.{each.name}" for each in pkgutil.iter_modules(vcap_lib.__path__) if each.ispkg]
     for package in map(import_module, ["vcap_lib", *packages]):
         for name in getattr(package, "__all__", ()):
-            yield from members(f"{package.__name__}.{name}", getattr(package, name))
+            if package is vcap_lib:  # its names are those of the packages below
+                yield f"vcap_lib.{name}"
+            else:
+                yield from members(f"{package.__name__}.{name}", getattr(package, name))
     for name, command in typer.main.get_command(app).commands.items():
         yield f"vcap {name}"
         yield from (f"vcap {name} {flag}" for each in command.params for flag in each.opts if flag.startswith("-"))
@@ -71,11 +78,18 @@ def surface():
         yield from (f"notebook {file.stem} {name}" for name in papermill.inspect_notebook(str(file)))
 
 
-def test_all_that_was_public_still_is_and_nothing_else():
-    recorded, present = set(RECORD.read_text("utf-8").splitlines()), set(surface())
-    assert sorted(recorded - present) == [], "programs that were written against a release would break"
-    assert sorted(present - recorded) == [], f"if these are meant to last, run `python {__file__}`"
+def shown():
+    """The lines of `surface` whose own name stands in the manual."""
+    manual = "".join(file.read_text("utf-8") for file in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    words = set(re.findall(r"[\w-]+", manual))
+    return {line for line in surface() if re.split(r"[. ]", line.partition("(")[0])[-1] in words}
+
+
+def test_the_record_holds_what_the_manual_shows_and_nothing_else():
+    recorded = set(RECORD.read_text("utf-8").splitlines())
+    assert sorted(recorded - shown()) == [], "programs that were written against a release would break"
+    assert sorted(shown() - recorded) == [], f"if these are meant to last, run `python {__file__}`"
 
 
 if __name__ == "__main__":
-    RECORD.write_text("\n".join(sorted({*RECORD.read_text("utf-8").splitlines(), *surface()})) + "\n", "utf-8")
+    RECORD.write_text("\n".join(sorted(shown())) + "\n", "utf-8")

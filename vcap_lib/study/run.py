@@ -111,7 +111,7 @@ class Run:
         require_current(self.possible_targets())
         require_own_folder(self.study.out, self.notebooks)
         if keep_results:
-            say(f"the stored results of {self._keep_results():,} stages are kept for the present code")
+            say(f"the stored results of {self.keep_results():,} stages are kept for the present code")
         pending = self.pending(force)
         require_java(pending, self.stop_before is None)  # better missed now than after training
         for line in self.redone(pending):
@@ -155,7 +155,7 @@ class Run:
         if jobs > 1 and (in_memory := [part for part in parts if isinstance(part, CellPart)]):
             raise InputError(f"other processes cannot run {in_memory[0]}. Name it as 'file.py:Name', or use one job")
 
-    def _keep_results(self) -> int:
+    def keep_results(self) -> int:
         """Of every variant, since the tables show those that earlier runs have finished too."""
         stages = self.possible_targets()
         for unit in self.study._all_units():
