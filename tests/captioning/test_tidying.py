@@ -58,6 +58,7 @@ def test_what_was_cut_off_is_dropped(text, finished, only_first, expected):
         ("1. A dog runs.\n2. It sits.", "A dog runs."),
         ("1) A dog runs\n2) It sits", "A dog runs."),
         ("\n**1.** A dog runs. It sits.", "A dog runs."),
+        ("### 1.A **dog** runs. It sits.", "A dog runs."),
         ("- A dog runs\n- It sits", "A dog runs."),
         ("I see: 1. A dog runs. 2. It sits.", "I see: A dog runs."),
         ("1.5 litres are poured. It is full.", "1.5 litres are poured."),

@@ -78,8 +78,8 @@ def test_b_frames_keep_their_times_where_the_stamps_only_count_packets(tmp_path,
     if name != path.name:
         path = copied(path, tmp_path / name)
     assert [time for time, _ in timed_frames(path)] == pytest.approx(np.arange(40) / 25)
-    pictures = pictures_of_event(path, Video("a", (Event((), 0, 1.6),), 1.6), 0, 8, 1)
-    assert [round(np.mean(each) / 6) for each in pictures] == list(range(2, 40, 5))
+    video = Video("a", tuple(Event((), number / 25, (number + 1) / 25) for number in range(14)), 1.6)
+    assert [round(np.mean(pictures_of_event(path, video, at, 1, 1)[0]) / 6) for at in range(14)] == list(range(14))
 
 
 def test_a_format_whose_packets_say_too_little_is_not_sought_in(tmp_path):

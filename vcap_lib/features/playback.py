@@ -5,7 +5,7 @@
 
 import heapq
 import struct
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
@@ -91,10 +91,10 @@ def _packets(container: av.container.InputContainer, track: av.VideoStream) -> I
 
 
 def _stamped_as_stored(container: av.container.InputContainer, track: av.VideoStream) -> bool:
-    """Whether the codec reorders frames while the timestamps only count the packets, as in AVI and copies from it."""
+    """Whether the codec may reorder frames while the timestamps only count packets, as in AVI and copies from it."""
     if not track.codec_context.has_b_frames:
         return False
-    stamps = (packet.pts for packet in islice(_packets(container, track), 64) if packet and packet.size)
+    stamps = (packet.pts for packet in _packets(container, track) if packet and packet.size)
     return all(first is not None and second is not None and first < second for first, second in pairwise(stamps))
 
 
@@ -263,10 +263,9 @@ class _Seeker:
         self._codec = self._track.codec_context.codec.canonical_name
         if not container.format.name.startswith(_CONTAINERS) or self._codec not in _CODECS:
             raise NotSeekable
-        if video.stamped_as_stored:
-            raise NotSeekable
         self._track.codec_context.thread_type = "AUTO"
         self._keys: list[int] = []
+        self._stamps: list[int] = []
         self._decoded: Iterator[av.VideoFrame] = iter(())
         self._wanted = self._fed = float("-inf")
         self._last: tuple[int, bool, Image.Image] | None = None
@@ -276,7 +275,7 @@ class _Seeker:
         video = self._video
         unit = self._track.time_base
         assert unit
-        stamps = sorted(lengths)
+        stamps = self._stamps = sorted(lengths)
         stamped = ((float(stamp) * unit.numerator / unit.denominator, stamp) for stamp in stamps)
         times = [time for time, _ in video.clocked(stamped)]
         times.append(video.end(times[-1], float(lengths[stamps[-1]] * unit)))
@@ -316,6 +315,8 @@ class _Seeker:
         key = self._keys[bisect_right(self._keys, stamp) - 1]
         if stamp <= self._wanted or key > self._fed:
             self._decoded = self._decode_from(key)
+            if self._video.stamped_as_stored:
+                self._decoded = self._while_in_order(self._decoded, key)
         self._wanted = stamp
         for frame in self._decoded:
             if frame.is_corrupt or frame.pts is None or frame.pts > stamp:
@@ -323,6 +324,13 @@ class _Seeker:
             if frame.pts == stamp:
                 return frame
         raise NotSeekable
+
+    def _while_in_order(self, frames: Iterator[av.VideoFrame], key: int) -> Iterator[av.VideoFrame]:
+        """Stamps that count packets name the right frames only up to the first one that is reordered."""
+        for frame, stamp in zip(frames, self._stamps[bisect_left(self._stamps, key) :], strict=False):
+            if frame.pts != stamp:
+                return
+            yield frame
 
     def _decode_from(self, key: int) -> Iterator[av.VideoFrame]:
         self._container.seek(key, stream=self._track)

@@ -20,10 +20,10 @@ _END = regex.compile(
 _STOPPED = regex.compile(rf"(?:[.!?…]|{_OTHER_STOP}){_CLOSER}*$")
 _UP_TO_LAST_COMMA = regex.compile(r"(.+)(?:, |[\uff0c\u3001\u060c])", regex.DOTALL)
 
-_NUMBER = r"\(?\d{1,2}(?:[.)](?=\s|\*\*|\p{Lo}|$)|[\uff09\uff0e\u3001](?!\d))"
+_NUMBER = r"\(?\d{1,2}(?:[.)](?=\s|\p{L}|$)|[\uff09\uff0e\u3001](?!\d))"
 # A bullet or a number starts a line. A number may also follow a sentence, and the first one a colon.
 _LIST_MARK = regex.compile(
-    rf"(?:(?:^|\s*\n)\s*(?:[-*•]\s|[a-z]\)\s|\*\*{_NUMBER}\*\*|{_NUMBER})"
+    rf"(?:(?:^|\s*\n)\s*(?:[-*•]\s|[a-z]\)\s|{_NUMBER})"
     rf"|(?<=\p{{L}}[.!?]\s|{_OTHER_STOP}){_NUMBER}|(?<=:\s|\uff1a)(?=1\D){_NUMBER}(?=\s*\S))\s*"
 )
 
@@ -49,6 +49,7 @@ def _without_list_marks(text: str) -> str:
     def between_items(mark: regex.Match) -> str:
         return ".\n" if text[: mark.start()][-1:].isalnum() else "\n"
 
+    text = regex.sub(r"(?m)\*\*|^\s*#+ ", "", text)  # Markdown's bold and headings, which would hide a mark
     return _LIST_MARK.sub(between_items, text) if regex.search(r"\p{L}", text) else text
 
 
