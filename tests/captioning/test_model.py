@@ -139,3 +139,14 @@ def test_a_damaged_or_later_model_is_refused(folder, tmp_path, name, content, ca
 def test_a_model_of_stored_features_says_why_it_cannot_watch(study_file, tmp_path):
     with pytest.raises(InputError, match="names no `backbone`"):
         Model(Study(study_file, out=tmp_path / "run").unit("s2vt").save_model(tmp_path / "model"))
+
+
+def test_a_file_of_events_that_is_not_unicode_needs_its_encoding(folder, tmp_path, vcap):
+    (tmp_path / "events.csv").write_bytes("video,start,end\ncafé,1,3\n".encode("cp1252"))
+    video = write_video(tmp_path / "café.mp4", [90] * 16)
+    caption = ["caption", video, "--model", folder, "--events", tmp_path / "events.csv"]
+    status, _, err = vcap(*caption)
+    assert status == 2 and "line 2" in err and "--encoding cp1252" in err
+    status, out, _ = vcap(*caption, "--encoding", "cp1252")
+    assert status == 0 and "0:01.0 - 0:03.0" in out
+    assert vcap(*caption, "--encoding", "no-such")[0] == 2

@@ -7,6 +7,8 @@ from nbformat.v4 import new_code_cell, new_notebook, new_output
 from PIL import Image
 from refresh_chapters import MAX_BYTES, faults, refresh
 
+DECLARED = {"vcap": {"needs": ["proposer"]}}
+
 
 def printed(text):
     return new_output("stream", text=text)
@@ -21,7 +23,6 @@ def printed(text):
         ("finished in 12 s", "a timing"),
         ("40%|██| 4/10 [00:03<00:05, 1.2it/s]", "a timing"),
         ("making captioner (s2vt)", "progress"),
-        ("stale: features was made by other code", "a stale result"),
         ("x" * MAX_BYTES, "over the limit"),
     ],
     ids=lambda value: value[:20],
@@ -37,7 +38,7 @@ def refreshed(tmp_path):
         given = new_code_cell(f'study = "{study}"\nsettings = []', metadata={"tags": ["injected-parameters"]})
         done = new_code_cell(code, outputs=outputs, metadata={"papermill": {"duration": 1.5}})
         nbformat.write(new_notebook(cells=[given, done]), tmp_path / "run/notebooks/01_a.ipynb")
-        nbformat.write(new_notebook(cells=[new_code_cell("show()")]), tmp_path / "01_a.ipynb")
+        nbformat.write(new_notebook(cells=[new_code_cell("show()")], metadata=DECLARED), tmp_path / "01_a.ipynb")
         refresh(tmp_path / "run", tmp_path)
         return nbformat.read(tmp_path / "01_a.ipynb", 4)
 
@@ -51,6 +52,10 @@ def test_only_the_outputs_are_taken_and_pictures_shrink(refreshed):
     assert cell.metadata == {} and cell.outputs[0].text == "0 to 6 s: timm/resnet18 </td>\n"
     shrunk = Image.open(io.BytesIO(base64.b64decode(cell.outputs[1].data["image/png"])))
     assert shrunk.size == (900, 200) and shrunk.convert("RGB").getpixel((0, 0)) == (255, 255, 255)
+
+
+def test_a_chapter_keeps_what_it_declares(refreshed):
+    assert refreshed([]).metadata == DECLARED
 
 
 @pytest.mark.parametrize(

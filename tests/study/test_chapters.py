@@ -11,6 +11,7 @@ from tiny import write_study
 
 from vcap_lib import InputError
 from vcap_lib.base.progress import FOR_THE_REPORT, say
+from vcap_lib.chapters.running import RunWithChapters
 from vcap_lib.figures.style import new_figure
 from vcap_lib.study import Chapter, Study
 from vcap_lib.study.loading import packaged
@@ -108,6 +109,29 @@ def test_only_a_run_replaces_the_figures_of_its_report(shared, tmp_path, monkeyp
     assert (saved("shown"), saved("new"), saved("new", settings=settings)) == ("changed", "figures", "changed")
     monkeypatch.setenv(FOR_THE_REPORT, "1")
     assert saved("shown", settings=settings) == "figures"
+
+
+def test_a_chapter_s_p_value_is_the_run_s_even_if_a_later_chapter_adds_a_row(shared, tmp_path, monkeypatch):
+    study = Study(shared["study"], out=tmp_path / "run", settings=["also=[]"])
+    executed, printed = [], []
+
+    def p_value():
+        board = Chapter(shared["study"], out=study.out, settings=study.assignments).leaderboard("val")
+        return board.gain(board.systems["advinf"], board.systems["attention-k1"]).p
+
+    def execute(run, notebook):
+        executed.append(notebook[:2])
+        if notebook == "09_evaluation":
+            study.unit("advinf").result("val")
+            printed.append(p_value())
+        if notebook == "12_dense_captioning":
+            study.unit("s2vt").result("val")
+
+    monkeypatch.setattr(RunWithChapters, "_execute", execute)
+    RunWithChapters(study, only=["1", "9", "12"]).execute()
+    assert executed == ["01", "09", "12", "09"] and printed[-1] == p_value()
+    RunWithChapters(study, only=["9", "12"]).execute()
+    assert executed[4:] == ["09", "12"]
 
 
 def test_a_fault_in_the_study_s_file_is_still_laid_there(tmp_path):

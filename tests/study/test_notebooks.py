@@ -105,6 +105,13 @@ def test_a_notebook_has_one_parameters_cell(name):
 
 
 @pytest.mark.parametrize("name", all_notebooks())
+def test_a_notebook_declares_whether_it_shows_p_values(name):
+    notebook = committed(name)
+    code = "".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
+    assert ("p-values" in notebook.metadata.vcap.get("shows", ())) == bool(re.search(r"\.(leaderboard|tables)\(", code))
+
+
+@pytest.mark.parametrize("name", all_notebooks())
 def test_a_notebook_holds_outputs_that_are_small_and_free_of_paths_and_timings(name):
     notebook = committed(name)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]

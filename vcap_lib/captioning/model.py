@@ -17,6 +17,7 @@ from vcap_lib.captioning.video import FeatureExtractor, VideoFile
 from vcap_lib.data.model import Event, Video
 from vcap_lib.decoding.decoder import Decoder
 from vcap_lib.decoding.selectors import SelectorSettings
+from vcap_lib.event_set import EventSet
 from vcap_lib.features.events import Span, Timeline
 from vcap_lib.models.discriminators import build_discriminator
 from vcap_lib.models.settings import DISCRIMINATORS
@@ -74,11 +75,12 @@ class Model:
         given = self._given.spans(path, events, encoding)
         file = self._open(path, finds_events=not given)
 
-        times, spans = self._given_spans(file, given) if given else self._found_spans(file)
-        sentences = self._describe(file, spans) if spans else []
+        spans = self._given_spans(file, given) if given else self._found_spans(file)
+        timed = []
+        if spans:
+            event_set = self._make_events(file, spans, skips_blanks=self._tidy and bool(given))
+            timed = self._describe(event_set, spans)
 
-        pairs = zip(sentences, times, strict=True)
-        timed = [Event((sentence,), round(start, 3), round(end, 3)) for sentence, (start, end) in pairs]
         if not given and (self._tidy or not self._proposer):
             timed = joined(timed)
         return Video(path.stem, tuple(timed), round(file.duration, 3))
@@ -92,16 +94,13 @@ class Model:
             file.scan()
         return file
 
-    def _given_spans(self, file: VideoFile, given: Sequence[Span]) -> tuple[list[Span], list[Span]]:
-        """The times to report, and the spans to look at: if tidy, the longest part that is not blank."""
-        times = file.within(given)
-        if not self._tidy:
-            return times, times
-        times = [span for span in times if file.blanks.filled(span)]
-        return times, [max(file.blanks.filled(span), key=lambda part: part[1] - part[0]) for span in times]
+    def _given_spans(self, file: VideoFile, given: Sequence[Span]) -> list[Span]:
+        """In order and cut to the video. If tidy, without those that are wholly blank."""
+        spans = file.within(given)
+        return [span for span in spans if file.blanks.filled(span)] if self._tidy else spans
 
-    def _found_spans(self, file: VideoFile) -> tuple[list[Span], list[Span]]:
-        """The same, by the model's own proposer or else scene by scene."""
+    def _found_spans(self, file: VideoFile) -> list[Span]:
+        """By the model's own proposer, or else scene by scene."""
         cuts = file.cuts.found()
         stream = self._config.proposer.stream if self._config.proposer else next(iter(self._extractor.streams))
         rows = partial(file.embed_video, stream)
@@ -116,15 +115,23 @@ class Model:
             look = partial(file.embed_frames, stream)
             _, scale = self._extractor.moments[stream]
             spans = [scene for span in spans for scene in find_scenes(span, cuts, rows, look, scale)]
-        spans = sorted(Event((), *span).span(file.duration) for span in spans)
-        return spans, spans
+        return sorted(Event((), *span).span(file.duration) for span in spans)
 
-    def _describe(self, file: VideoFile, spans: Sequence[Span]) -> list[str]:
+    def _make_events(self, file: VideoFile, spans: Sequence[Span], skips_blanks: bool) -> EventSet:
+        """With `skips_blanks`, the captioner is shown only the longest part of each span that is not blank."""
+        if skips_blanks:
+            spans = [max(file.blanks.filled(span), key=lambda part: part[1] - part[0]) for span in spans]
         config = self._config
-        events = file.events(spans, config.read, self._vocabulary, config.max_words, self._retriever, config.k_aux)
+        return file.events(spans, config.read, self._vocabulary, config.max_words, self._retriever, config.k_aux)
+
+    def _describe(self, events: EventSet, spans: Sequence[Span]) -> list[Event]:
+        """A sentence for each event, with the times of its span."""
         (described,) = self._decoder.describe(events, events.split(None)).values()
-        sentences = [event.sentences[0] for event in described]
-        return list(map(polished, sentences)) if self._tidy else sentences
+        timed = []
+        for event, (start, end) in zip(described, spans, strict=True):
+            sentence = polished(event.sentences[0]) if self._tidy else event.sentences[0]
+            timed.append(Event((sentence,), round(start, 3), round(end, 3)))
+        return timed
 
     def _load_extractor(self) -> FeatureExtractor:
         """A model without streams finds a video's scenes as the packaged one does."""

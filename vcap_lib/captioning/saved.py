@@ -64,8 +64,8 @@ class ModelConfig(Settings):
 
 def write_model(folder: Path, config: ModelConfig, tensors: Tensors, files: Mapping[str, Path]) -> None:
     """`files` are by their name in the folder. Only a model's own files are replaced, as it may hold a user's notes."""
-    _require_replaceable(folder, [CONFIG, WEIGHTS, BANKS, CODE, *files])
     scratch = folder.with_name(f".{folder.name}.unfinished")
+    _require_replaceable(folder, [CONFIG, WEIGHTS, BANKS, CODE, *files], scratch)
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
 
@@ -78,27 +78,31 @@ def write_model(folder: Path, config: ModelConfig, tensors: Tensors, files: Mapp
     save_weights(flat, scratch / WEIGHTS)
     write_json(scratch / CONFIG, content, indent=None)
 
-    # The weights and the config say that the folder is a model's. The config goes first and comes last.
-    folder.mkdir(exist_ok=True)
+    # The config goes first and comes last, so that half a model never opens.
     (folder / CONFIG).unlink(missing_ok=True)
-    (scratch / WEIGHTS).replace(folder / WEIGHTS)
-    for name in (BANKS, CODE):
-        shutil.rmtree(folder / name, ignore_errors=True)
-    for entry in sorted(scratch.iterdir(), key=lambda entry: entry.name == CONFIG):
-        entry.replace(folder / entry.name)
+    for old in [*folder.glob(f"{BANKS}/{'[0-9]' * 3}"), *folder.glob(f"{CODE}/{'[0-9a-f]' * 8}")]:
+        shutil.rmtree(old)
+    written = [file for file in scratch.rglob("*") if file.is_file()]
+    for file in sorted(written, key=lambda file: file == scratch / CONFIG):
+        target = folder / file.relative_to(scratch)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        file.replace(target)
     shutil.rmtree(scratch)
 
 
-def _require_replaceable(folder: Path, names: list[str]) -> None:
+def _require_replaceable(folder: Path, names: list[str], scratch: Path) -> None:
+    if folder.is_file():
+        raise InputError(f"{folder}: is a file, and a model is saved as a folder")
     taken = [name for name in names if (folder / name).exists()]
-    if not taken:
+    was_interrupted = (scratch / CONFIG).exists() and CONFIG not in taken
+    if not taken or was_interrupted:
         return
-    if CONFIG in taken:
-        is_ours = b'"made_by"' in (folder / CONFIG).read_bytes()
-    else:  # as after an interrupted call
-        is_ours = folder.with_name(f".{folder.name}.unfinished").exists()
-    if not is_ours:
-        raise InputError(f"{folder}: is no model of vcap's, and has a {taken[0]} of its own. Choose another folder")
+    try:
+        _read_config(folder)
+    except (InputError, FileNotFoundError):
+        raise InputError(
+            f"{folder}: is no model of vcap's, and has a {taken[0]} of its own. Choose another folder"
+        ) from None
 
 
 def _write_code(folder: Path, value: Any) -> Any:

@@ -104,14 +104,17 @@ class RunWithChapters(Run):
 
     @cached_property
     def compared_units(self) -> list[Unit]:
-        units = [] if self.notebooks else super().compared_units
+        if not self.notebooks:
+            return super().compared_units
+        units = []
         for notebook, unit in self.unit_of.items():
-            for other in _declared(notebook, "compares with") if unit else ():
-                assert unit
+            if unit is None:
+                continue
+            for other in _declared(notebook, "compares with"):
                 if other == "baseline":
                     units += self.baseline_of(unit)
                 elif other == "init_from":
-                    units += [self.unit(name, unit.seed) for name in filter(None, [unit.settings.init_from])]
+                    units.append(self.unit(unit.settings.init_from or unit.variant, unit.seed))
                 else:
                     units.append(self.unit(unit.variant, unit.seed, {"loss.name": other}))
         return units
@@ -153,11 +156,23 @@ class RunWithChapters(Run):
         folder.mkdir(parents=True, exist_ok=True)
         try:
             with _environment(variables), ThreadPoolExecutor(workers) as pool:
-                # Only in the main thread does an interruption reach the kernel at once.
-                each = pool.map if workers > 1 else map
-                list(each(self._execute, self.notebooks))
+                if workers > 1:
+                    list(pool.map(self._execute, self.notebooks))
+                else:  # only in the main thread does an interruption reach the kernel at once
+                    self._execute_in_turn()
         finally:
             write_chapter_pages(folder)
+
+    def _execute_in_turn(self) -> None:
+        """A p-value is corrected for all rows. So a chapter that shows one is repeated if a later one adds a row."""
+        rows_seen = {}
+        for notebook in self.notebooks:
+            self._execute(notebook)
+            if self.only and "p-values" in _declared(notebook, "shows"):
+                rows_seen[notebook] = len(self.finished())
+        for notebook, count in rows_seen.items():
+            if count != len(self.finished()):
+                self._execute(notebook)
 
     def _execute(self, notebook: str) -> None:
         import papermill

@@ -41,14 +41,11 @@ def caption(
     from vcap_lib.captioning import Model, render
 
     settings: dict[str, Any] = {} if prompt is None else {"prompt": prompt}
-    if trust_code:
-        settings["trust_code"] = True
-    reading: dict[str, Any] = {"encoding": encoding} if encoding else {}
-    loaded = Model(model, tidy=True, **settings)
+    loaded = Model(model, tidy=True, trust_code=trust_code, **settings)
     captioned = {}
     for file, name in names.items():
         try:
-            video = replace(loaded.caption(file, events, **reading), id=name)
+            video = replace(loaded.caption(file, events, encoding), id=name)
             text = render({file: video}, format, folder.path) if folder else ""
         except InputError as error:
             if not str(error).startswith(str(file.expanduser())):
