@@ -172,8 +172,8 @@ def inference(data: Path) -> Measurement:
     chosen = replace(decoder, settings=DecodingSettings(samples=_BASELINE_SAMPLES)).describe(examples, videos)
     our_seconds, their_seconds, _, expected = race(ours, baseline, rounds=1)
     events = len(videos) * _EVENTS
-    pairs = ((text, expected[at][row]) for row, each in enumerate(chosen.values()) for at, text in enumerate(each))
-    same = sum(text == examples.vocabulary.decode(words) for text, words in pairs)
+    pairs = ((event, expected[at][row]) for row, each in enumerate(chosen.values()) for at, event in enumerate(each))
+    same = sum(event.sentences[0] == examples.vocabulary.decode(words) for event, words in pairs)
     # Rounding can move a random number across the border of two words, so a few choices may differ.
     check = f"{same} of {events} chosen sentences are the same, from the same {_BASELINE_SAMPLES} samples"
     work = f"{len(videos)} videos of {_EVENTS} events, 100 samples at temperature 0.2, hybrid discriminator"

@@ -27,10 +27,10 @@ from vcap_lib.evaluation.java import java_command
 from vcap_lib.features.backbones import load_backbone
 from vcap_lib.features.extraction import Clip, choose, chosen_frames, extract
 from vcap_lib.features.frames import Frames, picture, with_frames
-from vcap_lib.features.store import FeatureStore, write_part
 from vcap_lib.features.streams import StreamSettings
 from vcap_lib.retrieval.retriever import order_by_consensus
 from vcap_lib.retrieval.search import Index
+from vcap_lib.study.stages.features import write_rows
 from vcap_lib.text.vectors import load_vectors
 from vcap_lib.text.wmd import WordMover
 
@@ -98,15 +98,16 @@ def extraction(data: Path, name: str = "google/siglip-base-patch16-224", videos:
         ready = backbone.normalise(np.stack(pictures)).split(backbone.batch_size)
 
         def ours() -> None:
-            write_part(Path(scratch, "part-00000.h5"), *extract(clips, lowered, settings))
+            rows, _ = extract(clips, lowered, settings)
+            for name, each in rows.items():
+                write_rows(Path(scratch, f"{name}.npz"), each)
 
         def baseline() -> np.ndarray:
             with torch.inference_mode(), mixed_precision(backbone.device):
                 return torch.cat([backbone.forward(batch) for batch in ready]).float().cpu().numpy()
 
         our_seconds, their_seconds, _, expected = race(ours, baseline)
-        store = FeatureStore(Path(scratch))
-        stored = np.concatenate([rows.vectors for clip in clips if (rows := store(clip.id))])
+        stored = np.concatenate([np.load(Path(scratch, f"{clip.id}.npz"))["vectors"] for clip in clips])
     cosine = float((unit_length(stored) * unit_length(expected)).sum(1).mean())
     work = f"{name} in int8, on 2 frames a second of generated H.264 video, 320 x 240 at 30 frames a second"
     rates = len(pictures) / our_seconds, len(pictures) / their_seconds

@@ -13,7 +13,7 @@ from PIL import Image
 from vcap_lib.base.code import checksum
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import read_json, write_json
-from vcap_lib.base.plugins import Part, PartName, require_callable
+from vcap_lib.base.plugins import REFERENCE, Part, PartName, look_up, require_callable
 from vcap_lib.base.settings import map_values, validated
 from vcap_lib.captioners.base import Captioner, Need, seed_everything
 from vcap_lib.data.model import CAPTION
@@ -76,6 +76,12 @@ def in_batches[F: Callable[..., Any]](size: int) -> Callable[[F], F]:
     return mark
 
 
+def _loaded(option: Any) -> Any:
+    """An option that names code is given as that function or class, in a study and in its saved model alike."""
+    names_code = isinstance(option, Part) or (isinstance(option, str) and REFERENCE.fullmatch(option))
+    return look_up("option", option, {}) if names_code else option
+
+
 class FunctionCaptioner(Captioner):
     """Its options are the function's keyword arguments. Each answer is stored, so that nothing is asked twice."""
 
@@ -107,7 +113,7 @@ class FunctionCaptioner(Captioner):
         return [answer if search.name == "sample" else answer[:1] for answer in answers.values()]
 
     def _call(self, views: list[EventView]) -> Sequence[Any]:
-        options = map_values(self.settings, lambda value: value.value if isinstance(value, Part) else value)
+        options = map_values(self.settings, _loaded)
         if not self._batch_size:
             return [self._function(views[0], **options)]
         returned = self._function(views, **options)
