@@ -3,7 +3,7 @@
 import hashlib
 import json
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
@@ -27,6 +27,8 @@ type Texts = Mapping[Any, str | Sequence[str]]
 type MetricName = str | Part | Metric | type[Metric]
 
 _STANDARD_NAMES = ("BLEU", *ACCURACY, SODA)
+# Once for each class: a study looks its metrics up for every row, and one may load a model when it is made.
+_instance: Callable[..., Metric] = cache(lambda kind: kind())
 
 
 @dataclass(frozen=True)
@@ -144,12 +146,6 @@ def find_metric(given: MetricName) -> Metric:
     if not isinstance(metric, Metric):
         raise InputError(f"the metric '{short_name(str(given))}' should be a subclass of vcap_lib.evaluation.Metric")
     return metric
-
-
-@cache
-def _instance(kind: type[Metric]) -> Metric:
-    """Made once: a study looks its metrics up for every row, and one may load a model."""
-    return kind()
 
 
 def beyond_the_standard[T](metrics: Iterable[T]) -> list[T]:
