@@ -9,9 +9,9 @@ from unittest.mock import Mock
 import pytest
 import torch
 from tiny import MINIATURE
-from vcap_lib.study.runner import Run
 
 from vcap_lib.study import Study, jobs
+from vcap_lib.study.run import Run
 
 BARE_MACHINE = """
 import shutil, socket, sys
@@ -43,7 +43,7 @@ def made(cache):
 def test_two_jobs_give_the_results_of_one(study_file, tmp_path, capfd):
     for count in (1, 2):
         study = Study(study_file, out=tmp_path / f"{count}/run", settings=["seeds=[0, 1]", "selector=visual"])
-        Run(study, ["advinf"], with_notebooks=False, stop_before="scores").execute(jobs=count)
+        Run(study, ["advinf"], stop_before="scores").execute(jobs=count)
     alone, _, shared = capfd.readouterr().err.partition("in 2 jobs")
     assert "[advinf.seed1] making captioner" in shared and shared.count("making") == alone.count("making")
     assert made(tmp_path / "2/vcap-cache") == made(tmp_path / "1/vcap-cache") != {}
@@ -56,7 +56,7 @@ def test_a_job_s_fault_ends_the_run_with_its_message(vcap, study_file, tmp_path,
     for unwanted in ("speak_for", "_held"):  # a thread stands in for the process, and must leave this one as it is
         monkeypatch.setattr(jobs, unwanted, Mock())
     options = ["--set=text.min_count=9999", "--variant=advinf", "--jobs=2"]
-    status, _, err = vcap("run", study_file, "--out", tmp_path / "run", *options)
+    status, _, err = vcap("run", study_file, "--out", tmp_path / "run", "--no-notebooks", *options)
     assert status == 2 and err.endswith("Lower text.min_count\n")
 
 
@@ -75,7 +75,7 @@ def test_prepared_stages_are_trained_on_without_java_pyav_spacy_or_a_network(vca
     command = [sys.executable, "-c", BARE_MACHINE, *run, "--stop-before=scores"]
     bare = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
     assert bare.returncode == 0, bare.stderr
-    left = Run(Study("demo", out=tmp_path / "run", settings=settings), ["attention-k1-cluster"], [], False).pending()
+    left = Run(Study("demo", out=tmp_path / "run", settings=settings), ["attention-k1-cluster"]).pending()
     assert {stage.name for stage in left} == {"scores"}
 
 

@@ -5,9 +5,9 @@ import json
 import pandas as pd
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from vcap_lib.study.sweeps import combinations
 
 from vcap_lib.study import Study
+from vcap_lib.study.variants import combinations
 
 
 @pytest.fixture

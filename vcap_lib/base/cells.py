@@ -14,18 +14,19 @@ import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import _lru_cache_wrapper
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
-from vcap_lib.base.code import ast_hash, checksum, is_installed, own_imports
+from vcap_lib.base.code import ast_hash, checksum, is_installed, module_name, own_imports
 from vcap_lib.base.errors import InputError, some
-from vcap_lib.base.plugins import Part
+from vcap_lib.base.plugins import MAKE_AGAIN, Part
 
 type Definition = ast.FunctionDef | ast.ClassDef | ast.Lambda
 
-_CHANGING = {"append", "extend", "add", "update", "setdefault"}
+_ADDING = {"append", "extend", "add", "update"}
 
 
 class CellPart(Part):
@@ -36,7 +37,7 @@ class CellPart(Part):
         self.name = name if name.isidentifier() else "function"
         self.value = value
         self._module = _Module(self.name, value)
-        self._expected = dict(self._module.hashes)  # copies of this part share it
+        self.given_values = self._module.hashes
         self.sources = {"cell.py": self._module.source()} | self._module.files
 
         # What cannot be hashed is never taken for an earlier one.
@@ -63,16 +64,18 @@ class CellPart(Part):
         for name, then in self._module.definitions.items():
             now = vars(sys.modules[then.__module__]).get(name, then)
             if now is not then and _source_of(now) != _source_of(then):
-                raise InputError(f"{name} has been defined again since it was given to the study. Give it again")
+                raise InputError(f"{name} has been defined again. {MAKE_AGAIN}")
 
-    def require_same_values(self) -> None:
-        now = _Module(self.name, self.value).hashes
-        if changed := [name for name in now | self._expected if now.get(name) != self._expected.get(name)]:
-            raise InputError(f"{some(changed)} has changed since {self.name} was given to the study. Give it again")
+    def values(self) -> dict[str, str]:
+        return _Module(self.name, self.value).hashes
 
-    def accept_values(self) -> None:
-        self._expected.clear()
-        self._expected.update(_Module(self.name, self.value).hashes)
+    def prepare(self) -> None:
+        """What `functools.cache` remembers may come from other values, or from a file that has been replaced."""
+        state = self.state()
+        for function in _Module(self.name, self.value).memoised:
+            if vars(function).get("__filled_by__") != state:
+                function.cache_clear()
+                function.__filled_by__ = state
 
     def require_whole(self) -> None:
         if self._module.unwritten:
@@ -90,6 +93,7 @@ class _Module:
         self.files: dict[str, bytes] = {}  # the user's own modules that it imports
         self.definitions: dict[str, Any] = {}  # the functions and classes that stand at the top level of their module
         self.unwritten: list[str] = []  # the names of objects that are no code
+        self.memoised: list[Any] = []  # the functions under `functools.cache`
         self.has_unhashed = False
         self._home = getattr(value, "__module__", None)
         self._seen: dict[str, Any] = {}
@@ -109,28 +113,34 @@ class _Module:
         self._lines.append(line)
         self._note(name, ast_hash(line.encode()))
 
-    def _add(self, name: str, value: Any, is_scratch: bool = False) -> None:
+    def _add(self, name: str, value: Any) -> None:
         if name in self._seen:
             if self._seen[name] is not value:  # two closures give one name two values
                 self._add_object(name, value)
             return
         self._seen[name] = value
+        self._note_memoised(value)
         module = getattr(value, "__module__", None)
         own_name = str(getattr(value, "__name__", ""))
         if isinstance(value, ModuleType):
             self._write(name, f"import {value.__name__} as {name}")
+            if _is_the_users(value.__name__):  # a cell may have set `module.NAME`
+                public = {key: _literal(each) for key, each in vars(value).items() if not key.startswith("_")}
+                self._note(name, checksum(repr(public).encode()))
         elif module == self._home and _is_the_users(module) and isinstance(value, type | FunctionType):
             self._add_definition(name, value)
         elif module != "__main__" and getattr(sys.modules.get(str(module)), own_name, None) is value:
             self._write(name, f"from {module} import {own_name} as {name}")
-        elif is_scratch:
-            self._lines.append(f"{name} = {_literal(value) or type(value).__name__ + '()'}")
         elif literal := _literal(value):
             self._write(name, f"{name} = {literal}")
         elif module == self._home and isinstance(getattr(value, "__wrapped__", None), FunctionType):
             self._add_definition(name, value)  # as under functools.cache
         else:
             self._add_object(name, value)
+
+    def _note_memoised(self, value: Any) -> None:
+        if isinstance(value, _lru_cache_wrapper) and _is_the_users(value.__module__):
+            self.memoised.append(value)
 
     def _add_definition(self, name: str, value: Any) -> None:
         node = _definition_of(value)
@@ -143,13 +153,19 @@ class _Module:
         if scope.get(name) is value:
             self.definitions[name] = value
         for function in _functions_of(value):
-            scope |= function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
+            enclosed = dict(inspect.getclosurevars(function).nonlocals)
+            scope |= function.__globals__ | enclosed
+            for each in enclosed:  # they become globals of the module
+                source = source.replace(f"nonlocal {each}", f"global {each}")
             self._note(name, self._hash([function.__defaults__, function.__kwdefaults__]))
-        changed = _changed_names(node)
+        logs = _only_added_to(node)
         for used in _outer_names(source):
-            if used in scope and used != own_name:
-                # A log or a memo that the code fills itself is no part of what the code is.
-                self._add(used, scope[used], used in changed and type(scope[used]) in (list, dict, set))
+            if used not in scope or used == own_name:
+                continue
+            if used not in logs or not isinstance(scope[used], list | dict | set | int | float):
+                self._add(used, scope[used])
+            elif used not in self._seen:  # a saved model needs it, but it is no part of what the code is
+                self._lines.append(f"{used} = {_literal(scope[used]) or type(scope[used]).__name__ + '()'}")
         self._write(name, source if own_name else f"{name} = {source}")
         if own_name not in (None, name):
             self._write(name, f"{name} = {own_name}")
@@ -160,7 +176,10 @@ class _Module:
 
     def _add_imports(self) -> None:
         for path, file in own_imports(self.source(), Path.cwd()).items():
-            _require_unedited(sys.modules.get(path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")))
+            module = sys.modules.get(module_name(path))
+            _require_unedited(module)
+            for member in vars(module).values() if module else ():
+                self._note_memoised(member)
             self.files[path] = file.read_bytes()
             self._note(path, ast_hash(self.files[path]))
 
@@ -170,9 +189,12 @@ class _Module:
         import torch
 
         content = hashlib.sha256()
+        modules = set()  # a pickle only names the classes and functions of these
 
         class Hasher(cloudpickle.Pickler):
             def persistent_id(self, part: Any) -> str | None:
+                if isinstance(part, type | FunctionType | _lru_cache_wrapper):
+                    modules.add(part.__module__)
                 if not isinstance(part, torch.Tensor):  # whose own pickle holds its address
                     return None
                 content.update(part.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
@@ -183,6 +205,8 @@ class _Module:
         except (TypeError, ValueError, RuntimeError, pickle.PicklingError):
             self.has_unhashed = True
             return type(value).__name__
+        modules &= sys.modules.keys() - {"__main__"}
+        self._lines += [f"import {module}" for module in sorted(filter(_is_the_users, modules))]
         return content.hexdigest()
 
 
@@ -204,21 +228,26 @@ def _literal(value: Any) -> str | None:
     return None
 
 
-def _changed_names(definition: ast.AST) -> set[str]:
-    """The names in `name.append(...)`, `name[...] = ...` and the like."""
-    return {
-        node.value.id
-        for node in ast.walk(definition)
-        if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.value, ast.Name)
-        if isinstance(node.ctx, ast.Store) or getattr(node, "attr", None) in _CHANGING
-    }
+def _only_added_to(definition: ast.AST) -> set[str]:
+    """The names of logs and counters: they stand only in statements like `name.append(...)` and `name[...] += 1`."""
+    written = set()
+    for node in ast.walk(definition):
+        match node:
+            case ast.Expr(ast.Call(ast.Attribute(target, method))) if method in _ADDING:
+                written.add(target)
+            case ast.AugAssign(ast.Subscript(target)) | ast.Assign([ast.Subscript(target)]) | ast.AugAssign(target):
+                written.add(target)
+    names = [node for node in ast.walk(definition) if isinstance(node, ast.Name)]
+    return {node.id for node in names} - {node.id for node in names if node not in written}
 
 
 def _outer_names(source: str) -> list[str]:
     """The names that this source uses and does not bind."""
 
     def names(table: symtable.SymbolTable) -> Iterator[str]:
-        yield from (each.get_name() for each in table.get_symbols() if each.is_global() and each.is_referenced())
+        for each in table.get_symbols():
+            if each.is_global() and (each.is_referenced() or each.is_declared_global()):
+                yield each.get_name()
         yield from (name for child in table.get_children() for name in names(child))
 
     return sorted(set(names(symtable.symtable(source, "cell", "exec"))))

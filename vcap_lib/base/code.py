@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
@@ -15,6 +16,10 @@ LIBRARY = Path(__file__).resolve().parents[1]
 
 # Python keeps running the code that it has imported, whatever happens to the files afterwards.
 _RUNNING = {file.relative_to(LIBRARY).as_posix(): file.read_bytes() for file in LIBRARY.rglob("[!._]*.py")}
+
+_OPENS_A_LOG = re.compile(
+    r"(open\(\w+, |[\w.]+(\(\w+\))?\.open\()(mode=)?'a[bt]?'|logging\.(FileHandler|basicConfig)\("
+)
 
 
 def checksum(content: bytes) -> str:
@@ -110,6 +115,20 @@ def require_unedited_library() -> None:
         raise InputError(f"{some(edited)} has changed since it was imported. Restart the kernel")
 
 
+def only_appends_to(source: bytes, name: str) -> bool:
+    """Whether the source uses this variable for nothing but to open a log, as in `open(name, "a")`."""
+    uses = set()
+    harmless = set()
+    for node in ast.walk(_parse(source)):
+        if isinstance(node, ast.Name) and node.id == name:
+            uses.add(node)
+        elif isinstance(node, ast.If):
+            harmless.add(node.test)
+        elif isinstance(node, ast.Call) and _OPENS_A_LOG.match(ast.unparse(node)):
+            harmless.update(ast.walk(node))
+    return bool(uses) and uses <= harmless
+
+
 def is_installed(file: Path) -> bool:
     """Whether the file belongs to Python, to an installed package or to vcap, and so is not the user's own."""
     in_packages = bool({"site-packages", "dist-packages"} & set(file.parts))
@@ -130,6 +149,11 @@ def own_imports(source: bytes, folder: Path, package: str = "") -> dict[str, Pat
                     files[path.as_posix()] = file
                     waiting.append((file.read_bytes(), ".".join(path.parent.parts)))
     return files
+
+
+def module_name(path: str) -> str:
+    """Of a path under `sys.path`."""
+    return path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
 def _folders_put_on_path(source: bytes, folder: Path) -> list[Path]:

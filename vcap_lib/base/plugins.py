@@ -11,11 +11,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
 
-from vcap_lib.base.code import ast_hash, imported, own_imports
+from vcap_lib.base.code import ast_hash, imported, module_name, own_imports
 from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.base.files import stamps
 
 REFERENCE = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
+MAKE_AGAIN = "Make the unit again, or the study if its settings hold the function"
 
 
 class Part:
@@ -25,6 +26,7 @@ class Part:
     value: Any
     sources: dict[str, bytes]  # its code as files, its own first
     paths: Sequence[Path] = ()  # the files and folders that it reads
+    given_values: Mapping[str, str] = {}  # its `values` when this object was made
 
     def reading(self, paths: Iterable[Path]) -> Self:
         """A copy that also depends on these files and folders."""
@@ -36,6 +38,10 @@ class Part:
     def folder(self) -> Path:
         """Where relative paths in its code may start."""
         return Path.cwd()
+
+    def own_source(self) -> bytes:
+        """The first of `sources`. Asking for it runs nothing."""
+        return next(iter(self.sources.values()))
 
     def state(self) -> str:
         """Changes with its code and with the files that it reads."""
@@ -54,11 +60,12 @@ class Part:
     def require_current(self) -> None:
         """Refuse if its code has been edited since this object was made."""
 
-    def require_same_values(self) -> None:
-        """Refuse if it would no longer run on the values that it had when this object was made."""
+    def values(self) -> dict[str, str]:
+        """A hash of each variable that it reads from outside its own files, as that is now."""
+        return {}
 
-    def accept_values(self) -> None:
-        """After it has run: what it has changed itself is no reason to refuse."""
+    def prepare(self) -> None:
+        """Before it runs: see that it will use the code and files that are in its key."""
 
     def require_whole(self) -> None:
         """Refuse if `sources` are not enough to run it in another process."""
@@ -88,6 +95,9 @@ class FilePart(Part):
     def folder(self) -> Path:
         return self.file.parent
 
+    def own_source(self) -> bytes:
+        return self.file.read_bytes() if self.file.is_file() else b""
+
     @cached_property
     def _loaded(self) -> tuple[ModuleType, dict[str, bytes]]:
         if not self.file.is_file():
@@ -111,10 +121,19 @@ class FilePart(Part):
             raise unknown(f"name in {self.file}:", self.member, [key for key in members if not key.startswith("_")])
         return members[self.member]
 
-    def require_current(self) -> None:
+    def _edited_files(self) -> list[str]:
         now = self._read_sources() if self.file.is_file() else self.sources
-        if self.code() != {path: ast_hash(source) for path, source in now.items()}:
+        return [path for path, then in self.code().items() if path not in now or ast_hash(now[path]) != then]
+
+    def require_current(self) -> None:
+        if self._edited_files():
             raise InputError(f"{self.name} has been edited since this unit was made. Get a new unit from the study")
+
+    def prepare(self) -> None:
+        """A module that it imports only once it is called would be read as it is by then."""
+        for path in self._edited_files():
+            if path != self.file.name and module_name(path) not in sys.modules:
+                raise InputError(f"{path}, which {self.name} imports, has been edited since the run began. Run again")
 
 
 def _import_file(file: Path, paths: Sequence[Path]) -> ModuleType:
@@ -136,13 +155,9 @@ def _import_file(file: Path, paths: Sequence[Path]) -> ModuleType:
 
     others = own_imports(source, file.parent)  # with what it has put on `sys.path`
     seen = {path: stamps(path) for path in [file, *others.values(), *paths]}
-    for each in [module, *filter(None, map(sys.modules.get, map(_module_name, others)))]:
+    for each in [module, *filter(None, map(sys.modules.get, map(module_name, others)))]:
         vars(each).setdefault("__stamps__", {}).update(seen)
     return module
-
-
-def _module_name(path: str) -> str:
-    return path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
 def _has_changed(module: ModuleType, paths: Sequence[Path]) -> bool:
@@ -154,7 +169,7 @@ def _has_changed(module: ModuleType, paths: Sequence[Path]) -> bool:
 
 
 def _forget_if_changed(files: Mapping[str, Path], paths: Sequence[Path]) -> None:
-    loaded = {_module_name(path): file for path, file in files.items() if _module_name(path) in sys.modules}
+    loaded = {module_name(path): file for path, file in files.items() if module_name(path) in sys.modules}
     for name, file in loaded.items():
         module = sys.modules[name]
         if Path(module.__file__ or "").resolve() != file or _has_changed(module, paths):

@@ -3,8 +3,8 @@
 import json
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,8 +12,10 @@ from filelock import Timeout
 
 from vcap_lib.base.code import require_unedited_library
 from vcap_lib.base.errors import InputError, some
+from vcap_lib.base.plugins import MAKE_AGAIN, Part
 from vcap_lib.base.progress import progress, say
 from vcap_lib.cache.earlier import EarlierResult, earlier_results, keep
+from vcap_lib.cache.keys import digest
 from vcap_lib.cache.stage import Stage, upstream
 from vcap_lib.cache.store import MANIFEST
 from vcap_lib.training.loop import Processes
@@ -36,6 +38,8 @@ class Builder:
     titles: dict[str, str] = field(default_factory=dict)  # by key, the variant and seed that a stage is made for
     seconds: dict[str, float] = field(default_factory=dict)  # of each stage that was made, by `STAGE/KEY`
     said: set[str] = field(default_factory=set)
+    # The variables that a part has changed itself, as by loading a model, under a hash of all the values it left.
+    own_changes: dict[str, set[str]] = field(default_factory=dict)
 
     def title(self, stage: Stage) -> str:
         return self.titles.get(stage.key, stage.key[:8])
@@ -70,7 +74,8 @@ class Builder:
                     stage.validate()
                     stage.cache.checksums.save()
                     self._build_all(stage.inputs)
-                    self._make_from_unchanged_inputs(stage)
+                    with self.watching_inputs(stage):
+                        self._make(stage)
                 self._build_all(stage.reads)
                 self.say_once(f"warning: {line}" for line in stage.warnings())
             except WaitingForShards as error:
@@ -81,31 +86,44 @@ class Builder:
     def keep_results(self, stages: Iterable[Stage]) -> int:
         """Accept what other code has stored for these stages and their inputs. Returns for how many there was any."""
         kept = 0
+        differing: set[str] = set()  # the keys of those that will come out differently, and so will all after them
         for stage in upstream(stages, on_request=True):
-            if not stage.is_finished():
-                earlier = next((each for each in self.find_earlier(stage) if each.follows_from_inputs_of(stage)), None)
-                if earlier:
-                    keep(stage, earlier)
-                    kept += 1
+            if stage.is_finished():
+                continue
+            found = self.find_earlier(stage)
+            fitting = [each for each in found if each.follows_from_inputs_of(stage)]
+            if (found and not fitting) or any(each.key in differing for each in stage.inputs):
+                differing.add(stage.key)
+            elif fitting:
+                keep(stage, fitting[0])
+                kept += 1
         return kept
 
-    def _make_from_unchanged_inputs(self, stage: Stage) -> None:
-        """A result is stored only if the user's parts have run on the values and files that are in its key."""
+    def require_same_values(self, part: Part) -> dict[str, str]:
+        """Its values, if they are those in its key but for what it has changed itself."""
+        values = part.values()
+        if changed := _differences(values, part.given_values) - self.own_changes.get(digest(values), set()):
+            raise InputError(f"{some(sorted(changed))} has changed since {part.name} was handed over. {MAKE_AGAIN}")
+        return values
+
+    @contextmanager
+    def watching_inputs(self, stage: Stage) -> Iterator[None]:
+        """What the block stores stays only if the user's parts have run on the values and files in the stage's key."""
         watched = [each for each in upstream([stage]) if each.parts or each is stage]
-        parts = [part for each in watched for part in each.parts]
-        for part in parts:
-            part.require_same_values()
+        values = [(part, self.require_same_values(part)) for each in watched for part in each.parts]
         if changed := _changed_inputs(watched):
             raise InputError(f"{some(changed)} has changed since the study was opened. Open it again")
+        for part, _ in values:
+            part.prepare()
 
         before = _stored_files(watched)
         try:
-            self._make(stage)
+            yield
         finally:
-            for part in parts:
-                part.accept_values()
+            for part, then in values:
+                now = part.values()
+                self.own_changes[digest(now)] = self.own_changes.get(digest(then), set()) | _differences(now, then)
             if changed := _changed_inputs(watched):
-                (stage.folder / MANIFEST).unlink(missing_ok=True)
                 for file in _stored_files(watched) - before:
                     file.unlink()
         if changed:
@@ -151,11 +169,15 @@ class Builder:
 
 def require_current(stages: Iterable[Stage]) -> None:
     """Refuse stages whose code has been edited since they got their keys, as it can be in a notebook."""
-    if "ipykernel" in sys.modules:
+    if "ipykernel" in sys.modules or "IPython.extensions.autoreload" in sys.modules:
         require_unedited_library()
     for stage in upstream(stages):
         for part in stage.parts:
             part.require_current()
+
+
+def _differences(values: Mapping[str, str], others: Mapping[str, str]) -> set[str]:
+    return {name for name, _ in values.items() ^ others.items()}
 
 
 def _changed_inputs(stages: Sequence[Stage]) -> list[Path]:
@@ -164,7 +186,7 @@ def _changed_inputs(stages: Sequence[Stage]) -> list[Path]:
 
 
 def _stored_files(stages: Sequence[Stage]) -> set[Path]:
-    return {file for stage in stages for file in stage.entry.files()}
+    return {file for stage in stages for file in [*stage.entry.files(), *stage.folder.glob(MANIFEST)]}
 
 
 def _drop_damaged_files(stage: Stage) -> None:

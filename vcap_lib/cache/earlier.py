@@ -36,28 +36,45 @@ class EarlierResult:
         return f"{cause}; it took {duration(self.seconds)} last time" if "seconds" in self.record else cause
 
     def follows_from_inputs_of(self, stage: Stage) -> bool:
-        """False if one of the stage's inputs has since been made again, and has come out differently."""
+        """False if one of the stage's inputs now holds something other than what this result was made from."""
         used = self.record["inputs"]
         names = {name.partition("/")[0] for name in used}
-        return all(each.content() in (None, *used.values()) for each in stage.inputs if each.name in names)
+        for each in stage.inputs:
+            manifest = each.entry.manifest()
+            if not manifest or each.name not in names:
+                continue
+            if manifest["content"] not in used.values():
+                return False
+            # All versions of a function leave the same files, so here it counts which one was kept.
+            is_kept_part = each.parts and "kept_from" in manifest and "own_code" in self.record
+            if is_kept_part and not used.keys() & {manifest["kept_from"], each.entry.name}:
+                return False
+        return True
 
 
 def earlier_results(stage: Stage) -> list[EarlierResult]:
     """The finished ones first, and among equals the latest."""
-    if stage.entry.manifest():  # the present code has made it, and some of its files are missing
+    if stage.entry.damaged_files():  # the present code has made it
         return []
     found = []
     for entry in stage.cache.entries(f"{stage.name}/{stage.settings_key}-*"):
         record = entry.record() or {}
         if entry == stage.entry or "own_code" not in record:
             continue
-        # A file of the same name in another folder is another project's, and no earlier version of this one.
-        if record["own_code"] != stage.own_code and record["parts"] != list(map(str, stage.parts)):
+        if stage.entry.manifest() and _names(entry) <= _names(stage.entry):  # it lacks the new videos too
             continue
-        pairs = zip([record["code"], *record["own_code"]], [stage.code, *stage.own_code], strict=True)
+        # A file of the same name in another folder is another project's, and no earlier version of this one.
+        own_code = record["own_code"]
+        if any(part not in stage.own_code and own_code[part] not in stage.own_code.values() for part in own_code):
+            continue
+        pairs = [(record["code"], stage.code), *zip(own_code.values(), stage.own_code.values(), strict=False)]
         changed = [file for then, now in pairs for file in then | now if then.get(file) != now.get(file)]
         found.append(EarlierResult(entry, record, changed))
     return sorted(found, key=lambda each: ("files" in each.record, each.entry.folder.stat().st_mtime), reverse=True)
+
+
+def _names(entry: Entry) -> set[str]:
+    return {file.name for file in entry.files()}
 
 
 def keep(stage: Stage, earlier: EarlierResult) -> None:

@@ -66,13 +66,16 @@ class Stage:
         self.files_read: dict[Path, str] = {}  # each with the hash of its content that is in the key
         self.settings = map_values(settings, self._in_keys)
 
-        modules = [type(self).__module__, *modules, *(name for part in self.parts for name in part.imports())]
-        self.code = library_code(frozenset(modules), _NOT_IN_KEYS)
-        self.own_code = [part.code() for part in self.parts]
+        classes = [each.__module__ for each in type(self).__mro__ if each is not Stage]
+        imported = [name for part in self.parts for name in part.imports()]
+        self.code = library_code(frozenset([*classes, *modules, *imported]), _NOT_IN_KEYS)
 
         before = [*self.inputs, *self.on_request]
+        self.own_code = {str(part): part.code() for part in self.parts}  # with that of the stages before it
+        for stage in before:
+            self.own_code |= stage.own_code
         self.settings_key: str = digest([self.name, self.settings, [stage.settings_key for stage in before]])
-        code_key = digest([self.code, self.own_code, [stage.key for stage in before]])
+        code_key = digest([self.code, list(self.own_code.values()), [stage.key for stage in before]])
         self.key: str = f"{self.settings_key}-{code_key[:12]}"
         self.entry = Entry(cache.root / self.name / self.key)
 
@@ -135,7 +138,6 @@ class Stage:
             "inputs": {stage.entry.name: stage.content() for stage in self.inputs},
             "code": self.code,
             "own_code": self.own_code,
-            "parts": list(map(str, self.parts)),
         }
 
     def content(self) -> str | None:

@@ -109,6 +109,9 @@ class Run:
         started = time.monotonic()
         self._require_fitting_options(force, shard, jobs)
         require_current(self.possible_targets())
+        for stage in upstream(self.possible_targets()):
+            for part in stage.parts:
+                self.builder.require_same_values(part)
         require_own_folder(self.study.out, self.notebooks)
         if keep_results:
             say(f"the stored results of {self.keep_results():,} stages are kept for the present code")

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 from pydantic import TypeAdapter
 
+from vcap_lib.base.code import only_appends_to
 from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.base.plugins import REFERENCE, FilePart, Part, short_name
 from vcap_lib.base.settings import map_values, validated, values_in
@@ -214,6 +215,8 @@ class Study:
         listed = [self._find(name) for name in settings.depends_on]
         if absent := [path for path in listed if not path.exists()]:
             raise InputError(f"{absent[0]}: no such file or folder, and `depends_on` lists it")
+        if too_wide := list(filter(self._holds_results, listed)):
+            raise InputError(f"{too_wide[0]} holds the study's results. In `depends_on`, list what is read in it")
         options = {"captioner": settings.options, "proposer": settings.proposers.options}
 
         def as_part(key: str, value: Any) -> Any:
@@ -221,19 +224,22 @@ class Study:
                 value = FilePart(value)
             if not isinstance(value, Part):
                 return value
-            return value.reading([*listed, *self._paths_named(options.get(key), value.folder)])
+            return value.reading([*listed, *self._paths_named(options.get(key, {}), value)])
 
         return {key: map_values(mapping[key], partial(as_part, key)) for key in _WITH_PARTS if key in mapping}
 
-    def _paths_named(self, options: Any, folder: Path) -> list[Path]:
-        """The files and folders that a part in `folder` could mean by its options. Not those that hold the results."""
+    def _paths_named(self, options: Mapping[str, Any], part: Part) -> list[Path]:
+        """The files and folders that a part could mean by its options. Not its logs, and not those with the results."""
+        read = {name: value for name, value in options.items() if not only_appends_to(part.own_source(), name)}
         paths = []
-        for text in (each for each in values_in(options, keys=False) if isinstance(each, str)):
-            for base in (Path.cwd(), folder, self.file.parent):
+        for text in (each for each in values_in(read, keys=False) if isinstance(each, str) and Path(each).name):
+            for base in (Path.cwd(), part.folder, self.file.parent):
                 with suppress(OSError, ValueError, RuntimeError):  # a prompt, say, is too long for a path
                     paths.append((base / Path(text).expanduser()).resolve(strict=True))
-        above = [Path.cwd(), folder, self.out, self._cache.root]
-        return [path for path in dict.fromkeys(paths) if not any(each.is_relative_to(path) for each in above)]
+        return [path for path in dict.fromkeys(paths) if not self._holds_results(path)]
+
+    def _holds_results(self, path: Path) -> bool:
+        return any(each.is_relative_to(path.resolve()) for each in (self.out, self._cache.root))
 
     # Results
 

@@ -207,7 +207,8 @@ class Unit:
         def watch(choice: Choice) -> None:
             tables.append(pd.DataFrame(score_table(choice, decoder.scorers(events), decoder.weights)))
 
-        decoder.describe(events, {video.id: _described(events, video)}, watch)
+        with self._builder.watching_inputs(stage.captioner):  # a function's answers are stored
+            decoder.describe(events, {video.id: _described(events, video)}, watch)
         return [table.sort_values(["total", "drawn"], ascending=False, ignore_index=True) for table in tables]
 
     def attention(self, video: Video, sentences: list[str]) -> list[pd.DataFrame]:

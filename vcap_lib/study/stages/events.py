@@ -11,11 +11,12 @@ from vcap_lib.base.device import best_device
 from vcap_lib.base.errors import InputError, some
 from vcap_lib.base.files import read_json, write_json
 from vcap_lib.base.progress import progress, say
+from vcap_lib.cache.keys import UNREADABLE
 from vcap_lib.cache.stage import Stage
 from vcap_lib.data.model import Remarks, Video
 from vcap_lib.event_set import EventSet, LazyFeatures, Noise
 from vcap_lib.features.events import EventFeatures, write_event_features
-from vcap_lib.features.frames import pictures_of_event, timed_frames
+from vcap_lib.features.frames import UNREAD, pictures_of_event, timed_frames
 from vcap_lib.features.imported import check_rows, check_widths, import_features
 from vcap_lib.features.streams import Rows, StreamSettings, label_rows
 from vcap_lib.study.stages.features import FeatureStage
@@ -140,6 +141,8 @@ class VideoStage(VideoList):
                 try:
                     next(timed_frames(path))[1].picture(False)
                 except InputError as error:
+                    if f": {UNREAD} (" in str(error) and self.sources.video_contents[name].hash != UNREADABLE:
+                        raise InputError(f"{error}. Run again to go on") from None  # the disk's fault, which may pass
                     remarks.add("unreadable videos, skipped", str(error))
                     absent.add(name)
         return absent

@@ -3,6 +3,7 @@
 import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import cache, cached_property, partial
 from itertools import batched
 from pathlib import Path
@@ -99,13 +100,18 @@ class FeatureStage(Stage):
                 stage.file_of(video).unlink(missing_ok=True)
 
         backbone = cache(FeatureStage.backbone)  # for as long as the chunks are being made
+
+        def write(videos: Sequence[str], lock: str) -> None:
+            with ExitStack() as held:
+                for stage in stages:  # which tells `vcap cache --remove` that a run is making it
+                    held.enter_context(stage.entry.lock(f"{stage.folder.name}-{lock}"))
+                self._extract(stages, backbone, videos)
+
         chunks = []
         for videos in batched(self.clips, _VIDEOS_A_CHUNK):
             # All streams take the same lock for these videos, so that two jobs never decode them side by side.
             lock = digest([self.sources.video_contents[video].hash for video in videos])
-            chunks.append(
-                Chunk(lock, list(map(self.file_of, videos)), partial(self._extract, stages, backbone, videos))
-            )
+            chunks.append(Chunk(lock, list(map(self.file_of, videos)), partial(write, videos, lock)))
         return chunks
 
     def _extract(

@@ -10,8 +10,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from vcap_lib.study.cache import MANIFEST
-
+from vcap_lib.cache.store import MANIFEST
 from vcap_lib.evaluation.java import shared_meteor
 from vcap_lib.study import Study
 from vcap_lib.text.vectors import load_vectors
@@ -21,11 +20,12 @@ replace = Path.replace
 
 
 def die_at_a_new_kind_of_write(scratch, path):
-    stage, kind = path.parent.parent.name, path.name.partition("-")[0]
+    stage = path.parent.parent.name
+    kind = "rows" if path.suffix == ".npz" else path.name.partition("-")[0]
     if path.parent.parent.parent.name == "vcap-cache" and not (mark := home / "kills" / stage / kind).exists():
         mark.mkdir(parents=True)
         # What is not renamed into place may be half written too.
-        in_place = path.parent.glob("*.*") if kind == MANIFEST else ()
+        in_place = path.parent.glob("[!.]*.*") if kind == MANIFEST else ()
         for file in {scratch, *(file for file in in_place if not file.name.startswith(("part-", "checkpoint")))}:
             os.truncate(file, file.stat().st_size // 2)
         os.kill(os.getpid(), signal.SIGKILL)

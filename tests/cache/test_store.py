@@ -1,3 +1,5 @@
+"""What is made again, and what survives damage, kills and other runs."""
+
 import errno
 import os
 import subprocess
@@ -8,23 +10,23 @@ import pytest
 from filelock import FileLock
 from safetensors.torch import load_file
 from tiny import MINIATURE
-from vcap_lib.study.runner import Run
-from vcap_lib.study.stage import build
 
-from vcap_lib.study import Study
+from vcap_lib import Study
+from vcap_lib.cache.store import Entry
+from vcap_lib.study.run import Run
 
 
 def run(file, home, *settings):
-    return Run(Study(file, out=home / "run", settings=settings), ["attention-k1"], only=["01"])
+    return Run(Study(file, out=home / "run", settings=["baseline=attention-k1", *settings]), ["attention-k1"])
 
 
 def made(work):
-    build(work.targets())
-    return {name.partition("/")[0] for name in work.study._cache.seconds}
+    work.builder.build(work.targets())
+    return {name.partition("/")[0] for name in work.builder.seconds}
 
 
 def test_a_changed_setting_or_file_reruns_exactly_what_follows(study_file, tmp_path):
-    assert len(made(run(study_file, tmp_path))) == 11
+    assert len(made(run(study_file, tmp_path))) == 12
     assert made(run(study_file, tmp_path)) == set()
     assert made(run(study_file, tmp_path, "decoding.temperature=0.5")) == {"predictions", "scores"}
     later = {"captioner", "samples", "discriminator", "predictions", "scores"}
@@ -75,13 +77,13 @@ def test_a_kill_in_every_stage_gives_the_unbroken_result(tmp_path):
     assert finished.returncode == 0, finished.stderr
     assert (tmp_path / "killed.json").read_text() == (tmp_path / "unbroken.json").read_text()
     killed, stages = ({each.name for each in (tmp_path / at).iterdir()} for at in ("kills", "killed/vcap-cache"))
-    assert killed == stages - {"locks", "inputs"} and len(killed) == 14
+    assert killed == stages - {"locks", "checksums.json"} and len(killed) == 15
     assert "resuming after epoch 2" in finished.stderr
 
 
 def test_two_runs_share_one_cache(study_file, tmp_path):
     code = (
-        "import sys; from vcap_lib.study import Study; "
+        "import sys; from vcap_lib import Study; "
         "print(Study(sys.argv[1], out=sys.argv[2]).unit('advinf').predictions())"
     )
     commands = [[sys.executable, "-c", code, study_file, tmp_path / name] for name in "ab"]
@@ -103,14 +105,8 @@ def test_two_processes_under_torchrun_train_the_weights_of_one(study_file, tmp_p
         "--nproc-per-node=2",
     ]
     options = [f"--set={setting}" for setting in settings]
-    command = tmp_path / "vcap_with_one_notebook.py"
-    command.write_text(
-        "from vcap_lib import cli\n"
-        "from vcap_lib.study import notebooks\n"
-        "notebooks.all_notebooks = lambda: ['01_data']\n"
-        "cli.main()\n"
-    )
-    subprocess.run([*launch, command, "run", study_file, "--out", tmp_path / "two/run", *options], check=True)
+    command = ["-m", "vcap_lib", "run", study_file, "--no-notebooks", "--out", tmp_path / "two/run"]
+    subprocess.run([*launch, *command, *options], check=True)
     Study(study_file, out=tmp_path / "one/run", settings=settings).unit().captioner()
     one, two = (load_file(next((tmp_path / home).glob("*/captioner/*/weights.safetensors"))) for home in ("one", "two"))
     for name, weights in one.items():
@@ -137,10 +133,10 @@ def test_an_emptied_part_with_an_emptied_manifest_is_made_again(study_file, tmp_
 def test_the_command_shows_the_space_and_removes_only_what_is_named(vcap, study_file, tmp_path):
     run(study_file, tmp_path, "selector=greedy").units[0].predictions()
     root = tmp_path / "vcap-cache"
-    (root / "captioner" / ("0" * 16)).mkdir()
+    Entry(root / "captioner" / ("0" * 16)).begin({"stage": "captioner"})
     (root / "captioner" / ("0" * 16) / "checkpoint.safetensors").write_bytes(bytes(5_000_000))
     stage, size, *counts = vcap("cache", "--cache", root)[1].splitlines()[1].split()
-    assert (stage, size[:3], size[-2:], counts) == ("captioner", "5.0", "MB", ["2", "0", "1"])
+    assert (stage, size[:3], size[-2:], counts) == ("captioner", "5.0", "MB", ["2", "1"])
     for wrong in (["../data", "--remove"], ["--remove"]):
         assert vcap("cache", *wrong, "--cache", root)[0] == 2
     with FileLock(root / "locks" / f"{'0' * 16}.lock"):
@@ -148,4 +144,40 @@ def test_the_command_shows_the_space_and_removes_only_what_is_named(vcap, study_
     assert "Removed 2 entries" in vcap("cache", "unfinished", "predictions", "--remove", "--cache", root)[1]
     work = run(study_file, tmp_path, "selector=greedy")
     work.units[0].predictions()
-    assert [name.partition("/")[0] for name in work.study._cache.seconds] == ["predictions"]
+    assert [name.partition("/")[0] for name in work.builder.seconds] == ["predictions"]
+
+
+def test_folders_that_vcap_did_not_make_are_never_removed(vcap, study_file, tmp_path):
+    run(study_file, tmp_path).units[0].vocabulary()
+    for root, status in ((tmp_path / "vcap-cache", 0), (tmp_path / "project", 2)):
+        own = [root / f"frames/{'a' * 32}/1.jpg", root / f"captioner/{'b' * 16}/manifest.json", root / "locks/my.lock"]
+        for file in own:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text('{"files": {}}')
+        assert vcap("cache", "unfinished", "--remove", "--cache", root)[0] == status
+        assert vcap("cache", "frames", "--remove", "--cache", root)[0] == 2
+        assert all(file.exists() for file in own)
+
+
+def test_asking_writes_nothing(vcap, study_file, tmp_path):
+    def ask():
+        before = {path: path.stat().st_ctime_ns for path in tmp_path.rglob("*")}
+        work = run(study_file, tmp_path, "selector=greedy")
+        finished = [stage.is_finished() for stage in work.targets()]
+        rows = len(work.study.table())
+        assert vcap("run", study_file, "--out", tmp_path / "run", "--dry-run")[0] == 0
+        assert {path: path.stat().st_ctime_ns for path in tmp_path.rglob("*")} == before
+        return sum(finished), rows
+
+    assert ask() == (0, 0)
+    run(study_file, tmp_path, "selector=greedy").units[0].result("val")
+    assert ask() == (1, 1)
+
+
+def test_a_key_holds_the_defaults_filled_in(study_file, tmp_path):
+    def stage(*settings):
+        return run(study_file, tmp_path, *settings).units[0]._pipeline.captioner
+
+    default = stage().captioner.settings.decay
+    assert stage().settings["options"]["decay"] == default
+    assert stage().key == stage(f"generator.decay={default}").key != stage(f"generator.decay={default / 2}").key

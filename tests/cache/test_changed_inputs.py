@@ -1,7 +1,6 @@
 """What is extracted or embedded again when videos and bank pictures are added, copied, edited or out of reach."""
 
 import errno
-import os
 import shutil
 from pathlib import Path
 
@@ -10,11 +9,10 @@ import numpy as np
 import pytest
 from PIL import Image
 from tiny import BACKBONE, write_video
-from vcap_lib.study.cache import digest
 
-from vcap_lib import InputError
+from vcap_lib import InputError, Study
+from vcap_lib.cache.stage import upstream
 from vcap_lib.features.extraction import extract_together
-from vcap_lib.study import Study
 
 
 @pytest.fixture
@@ -60,6 +58,10 @@ def steps(data, *settings):
     return {video.id: one.steps(video).tolist() for video in one.videos("train")}
 
 
+def pooled(one):
+    return one._built(one._pipeline.annotated).features
+
+
 def bank(data, *settings):
     return unit(data, *settings)._pipeline.banks[0]
 
@@ -75,77 +77,112 @@ def test_an_added_or_changed_video_is_extracted_alone(data, extracted, pooling):
 
 def test_streams_are_extracted_together_and_equal_each_one_alone(data, extracted, tmp_path):
     second = f"{{backbone: {BACKBONE}, size: 48, pooling: start-middle-end}}"
-    together = unit(data, f"streams.objects={second}")._pipeline.annotated.features
+    together = pooled(unit(data, f"streams.objects={second}"))
     assert extracted == ["v0", "v1", "v2", "v3"]
     for name, settings in (("appearance", []), ("objects", [f"streams.appearance={second}"])):
-        alone = Study(data / "study.yaml", out=tmp_path / name / "run", settings=settings).unit()._pipeline.annotated
-        assert together[name].steps.tolist() == alone.features["appearance"].steps.tolist()
+        alone = Study(data / "study.yaml", out=tmp_path / name / "run", settings=settings).unit()
+        assert together[name].steps.tolist() == pooled(alone)["appearance"].steps.tolist()
 
 
 def test_a_forced_stage_is_not_copied_from_an_earlier_one(data, extracted):
     steps(data)
     add_video(data, 4)
     steps(data)
-    unit(data)._pipeline.annotated.streams["appearance"].stage.forget()
-    assert unit(data)._pipeline.annotated.streams["appearance"].stage.folder and len(extracted) == 4 + 1 + 5
+    unit(data).forget("features")
+    steps(data)
+    assert len(extracted) == 4 + 1 + 5
+
+
+def test_a_mended_caption_extracts_nothing(data, extracted):
+    steps(data)
+    (data / "captions.csv").write_text((data / "captions.csv").read_text().replace("grey", "dull"))
+    assert len(steps(data)) == 2 and len(extracted) == 4
 
 
 def test_a_copied_data_folder_finds_every_stage(data):
-    folder = unit(data)._pipeline.neighbours.folder
+    def keys(folder):
+        return [stage.key for stage in upstream(unit(folder)._pipeline.targets(), on_request=True)]
+
+    first = unit(data)
+    first.neighbours(first.videos("val")[0])
     copy = shutil.copytree(data, data.with_name("copy"), copy_function=shutil.copy)
-    assert unit(copy)._pipeline.neighbours.key == folder.name
+    assert keys(copy) == keys(data)
+    assert all(stage.is_finished() for stage in upstream([unit(copy)._pipeline.neighbours]))
 
 
-def test_keys_are_those_that_sizes_and_times_of_change_gave_in_earlier_caches(data):
-    def stamp(file, name):
-        return name, file.stat().st_size, file.stat().st_mtime_ns
-
-    videos = digest({file.stem: [stamp(file, file.name)] for file in (data / "videos").iterdir()})
-    stills = digest([stamp(file, f"stills/{file.name}") for file in sorted((data / "stills").iterdir())])
-    (data.parent / "vcap-cache").mkdir()
-    for _ in ("new", "remembered"):
-        features = unit(data)._pipeline.annotated.streams["appearance"].stage
-        assert features.depends_on == [{"backbone": BACKBONE, "size": 32}, videos, None]
-        assert bank(data).depends_on[1][3] == stills
-
-
-def test_an_unchanged_bank_is_not_looked_at_file_by_file_but_a_change_is_seen(data, monkeypatch):
-    keys = [bank(data).folder.name]
-    Image.new("RGB", (8, 8), "blue").save(data / "stills/1.bmp")
-    keys.append(bank(data).key)
-    for number in range(4, 1000):
+def test_every_picture_of_a_bank_is_in_its_key(data):
+    for number in range(4, 300):
         (data / f"stills/{number}.bmp").touch()
-    keys.append(bank(data).key)
-    looked, stat = [], os.stat
-    monkeypatch.setattr(os, "stat", lambda path, **options: looked.append(str(path)) or stat(path, **options))
-    assert bank(data).key == keys[-1] and sum(path.endswith(".bmp") for path in looked) <= 100
+    keys = [bank(data).key]
+    for number in (1, 2):
+        Image.new("RGB", (8, 8), "blue").save(data / f"stills/{number}.bmp")  # of the same size as before
+        keys.append(bank(data).key)
     (data / "stills/new.bmp").touch()
     assert len({*keys, bank(data).key}) == 4
+
+
+def backbone_keys(data, backbone):
+    pipeline = unit(data, f"streams.appearance.backbone={backbone}")._pipeline
+    return {pipeline.annotated.extractions[0].key, pipeline.banks[0].key}
+
+
+def test_a_backbone_s_folder_is_in_the_keys_of_features_and_bank(data):
+    (folder := data / "tuned").mkdir()
+    keys = []
+    for weights in (b"old", b"new", b"old"):
+        (folder / "model.safetensors").write_bytes(weights)
+        keys.append(backbone_keys(data, folder))
+    assert keys[0] == keys[2] and keys[0].isdisjoint(keys[1])
+
+
+def test_the_commit_of_a_hub_name_is_in_the_keys(data, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    (branches := tmp_path / "models--some--model/refs").mkdir(parents=True)
+    keys = []
+    for commit in "aba":
+        (branches / "main").write_text(commit * 40)
+        captioner = Study(data / "study.yaml", out=tmp_path / "run", settings=["vlm.model=some/model"]).unit("vlm")
+        keys.append({*backbone_keys(data, "some/model"), captioner._pipeline.captioner.key})
+    assert keys[0] == keys[2] and keys[0].isdisjoint(keys[1])
+
+
+def test_features_that_are_being_extracted_are_not_removed(vcap, data, monkeypatch):
+    answers = []
+
+    def removing(jobs):
+        answers.append(vcap("cache", "features", "--remove", "--cache", data.parent / "vcap-cache")[2])
+        return extract_together(jobs)
+
+    monkeypatch.setattr("vcap_lib.study.stages.features.extract_together", removing)
+    assert len(steps(data)) == 2 and "stays" in answers[0]
 
 
 def failing(monkeypatch, owner, function, name):
     works = getattr(owner, function)
 
-    def fail(path, *arguments):
+    def fail(path, *arguments, **options):
         if str(path).endswith(name):
             raise OSError(errno.EIO, "Input/output error")
-        return works(path, *arguments)
+        return works(path, *arguments, **options)
 
     monkeypatch.setattr(owner, function, fail)
 
 
 def test_a_video_that_could_not_be_read_is_tried_again(data, extracted, monkeypatch):
-    with monkeypatch.context() as outage:
-        failing(outage, av, "open", "v1.mp4")
-        assert list(steps(data)) == list(steps(data)) == ["v0"] and len(extracted) == 4
-    assert list(steps(data)) == list(steps(data)) == ["v0", "v1"] and extracted[4:] == ["v1"]
+    for stage in ("usable", "annotated"):
+        with monkeypatch.context() as outage, pytest.raises(InputError, match=r"v1\.mp4: could not be read"):
+            failing(outage, av, "open", "v1.mp4")
+            steps(data)
+        unit(data)._built(getattr(unit(data)._pipeline, stage))
+    assert list(steps(data)) == ["v0", "v1"] and extracted.count("v0") == 1
 
 
 def test_a_bank_picture_that_could_not_be_read_is_tried_again(data, monkeypatch):
     with monkeypatch.context() as outage, pytest.raises(InputError, match=r"2\.bmp: could not be read"):
         failing(outage, Path, "read_bytes", "2.bmp")
-        assert bank(data).folder
-    assert len(unit(data)._pipeline.neighbours.bank) == 4
+        unit(data)._built(bank(data))
+    assert len(unit(data)._built(unit(data)._pipeline.neighbours).neighbours.retriever.bank) == 4
 
 
 def test_damaged_packets_are_counted_in_the_remarks(data):
