@@ -34,7 +34,7 @@ def said(unit, *where):
 
 
 def made(study):
-    return {name.partition("/")[0] for name in study._cache.seconds}
+    return {name.partition("/")[0] for name in study._builder.seconds}
 
 
 def read_the_features(event):
@@ -68,7 +68,7 @@ def test_only_what_is_asked_for_is_made(tmp_path):
     study = Study("demo", out=tmp_path / "run", settings=[*MINIATURE, "selector=greedy"])
     looking = study.unit("advinf", overrides={"captioner": lambda event: [str(event.pictures(2)[1].size)]})
     assert {text for texts in said(looking).values() for text in texts} == {"(96, 96)"}
-    assert made(study) == {"demo", "vocabulary", "captioner", "predictions"}
+    assert made(study) == {"demo", "videos", "vocabulary", "captioner", "predictions"}
     said(study.unit("advinf", overrides={"captioner": lambda event: [str(event.steps("appearance").shape)]}))
     assert {"features", "events"} <= made(study) and "bank" not in made(study)
 
@@ -156,7 +156,7 @@ def test_a_saved_model_carries_its_code_and_names_no_folder(demo, tmp_path, vari
     assert (folder / "model-banks").exists() == (variant == "borrow")
     hidden = own.rename(own.with_name("hidden"))
     try:
-        model = Model(folder)
+        model = Model(folder, trust_code=True)
         for video in unit.videos("test"):
             events = model.caption(unit.file(video), [(event.start, event.end) for event in video.events]).events
             assert [event.sentences[0] for event in events] == expected[video.id]
@@ -173,5 +173,5 @@ def test_a_file_s_neighbours_are_known_to_the_cache_and_travel_with_the_model(st
         assert said(unit)["val0"][0] == name
     folder = unit.save_model(tmp_path / "model")
     shutil.rmtree(tmp_path / "code")
-    (event,) = Model(folder).caption(tiny.write_video(tmp_path / "a.mp4", [90] * 8)).events
+    (event,) = Model(folder, trust_code=True).caption(tiny.write_video(tmp_path / "a.mp4", [90] * 8)).events
     assert (event.sentences, event.end) == (("cat",), 2)

@@ -69,7 +69,7 @@ def test_a_model_at_chance_is_warned_of_whenever_it_is_used(study_file, tmp_path
 
 
 def test_a_size_that_only_the_features_make_too_large_is_refused_before_training(study_file, tmp_path, monkeypatch):
-    monkeypatch.setattr("vcap_lib.study.stages.trained.MAX_PARAMETERS", 10_000)
+    monkeypatch.setattr("vcap_lib.training.networks.MAX_PARAMETERS", 10_000)
     with_features(study_file, lambda features: {name: np.tile(rows, 100) for name, rows in features.items()})
     with pytest.raises(InputError, match="the limit is 10,000"):
         Study(study_file, out=tmp_path / "run").unit("advinf").history()

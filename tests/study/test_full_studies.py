@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 from tiny import BACKBONE, TRAINING, stories, write_video
-from vcap_lib.study.stage import WaitingForShards, build
 
+from vcap_lib.cache.builder import WaitingForShards
 from vcap_lib.study import Study
 from vcap_lib.study.loading import packaged
 from vcap_lib.study.results import tables
@@ -77,17 +77,16 @@ def test_the_study_without_pixels_needs_no_video(activitynet, tmp_path):
 
 
 def test_two_shards_give_what_one_process_gives(activitynet, tmp_path, monkeypatch):
-    monkeypatch.setattr("vcap_lib.study.stages.features._VIDEOS_A_PART", 4)
-    monkeypatch.setattr("vcap_lib.study.stages.captions._VIDEOS_A_PART", 1)
+    monkeypatch.setattr("vcap_lib.study.stages.predictions._VIDEOS_A_CHUNK", 1)
 
     def unit(home, shard=(0, 1)):
         study = Study("activitynet", activitynet, tmp_path / home / "run", THREE_SMALL_STREAMS)
-        study._cache.shard = shard
+        study._builder.shard = shard
         return study.unit()
 
     for number in (0, 1):  # the first waits for the other's features, and the second for the other's captions
         with pytest.raises(WaitingForShards):
-            build([unit("two", (number, 2))._pipeline.predictions("hybrid", "test")])
+            unit("two", (number, 2)).predictions("test")
     assert unit("two", (0, 2)).predictions("test") == unit("one").predictions("test")
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from vcap_lib.study.runner import Run
 
 from vcap_lib.evaluation import Metric
 from vcap_lib.report.rows import scores_frame
 from vcap_lib.study import Study
 from vcap_lib.study.results import tables
+from vcap_lib.study.run import Run
 
 WEIGHTS = np.ones(1)  # such as a notebook might have loaded
 
@@ -34,14 +34,14 @@ def test_a_metric_that_is_added_to_a_finished_study_makes_its_own_stages_alone(s
     added = f"metrics=[{code}:Unsupported]"
     later = study(added, f"systems.other={tmp_path / 'other.json'}")
     rows = later.finished()
-    assert {name.partition("/")[0] for name in later._cache.seconds} == {"scores"}
+    assert {name.partition("/")[0] for name in later._builder.seconds} == {"scores"}
     assert rows[0].result.scores.items() > before.scores.items()
     assert scores_frame(later.name, rows).set_index("variant")["Unsupported"]["other"] == 100
     table = tables(later, rows, "test")["all_systems"]
     assert (0, table.header.index("Unsupported")) in table.best  # lower is better
 
     def pending():
-        return [str(stage) for stage in Run(study(added), ["advinf"], only=["01"]).pending()]
+        return [str(stage) for stage in Run(study(added), ["advinf"]).pending()]
 
     assert (
         "scores by Unsupported (greedy, val)" in pending() and "scores by Unsupported (greedy, test)" not in pending()

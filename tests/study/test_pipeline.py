@@ -94,7 +94,7 @@ def test_a_video_without_features_is_a_counted_skip_or_an_error(study_file, tmp_
     np.savez(study_file.with_name("features.npz"), **features)
     unit = opened(study_file, tmp_path).unit("advinf")
     assert len(unit.videos("train")) == 31 and "skipped: 1 (train3)" in unit.remarks()[0]
-    with pytest.raises(InputError, match="no features for train3"):
+    with pytest.raises(InputError, match="train3 would have no features"):
         opened(study_file, tmp_path, "missing=error").unit().videos("train")
 
 

@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pytest
 from tiny import MINIATURE, write_study
-from vcap_lib.study.runner import Run
 
 from vcap_lib import InputError
 from vcap_lib.captioning import Model
@@ -99,7 +98,7 @@ def test_a_faulty_proposer_is_refused_by_its_cause(study, overrides, cause):
 
 
 def test_dense_rows_get_a_table_and_timelines_of_their_own(study):
-    Run(study, ["found", "s2vt"], with_notebooks=False).execute()
+    study.run(["found", "s2vt"])
     dense, others = ((study.out / f"tables/{name}.md").read_text() for name in ("dense", "all_systems"))
     assert "| F1 | METEOR | CIDEr-D | SODA\\_c | Events | F1 gain |" in dense and "dense protocol" in dense
     assert "| found " in dense and "| s2vt " not in dense and "| s2vt " in others and "| found " not in others
@@ -115,6 +114,6 @@ def filmed(tmp_path_factory):
 @pytest.mark.parametrize("proposer", ["equal", "changes", "commonest", "learnt", halves])
 def test_a_saved_model_finds_in_a_file_what_its_study_found_in_the_features(filmed, tmp_path, proposer):
     unit = filmed.unit("dense", overrides={"proposer": proposer})
-    model = Model(unit.save_model(tmp_path / "saved").rename(tmp_path / "moved"))
+    model = Model(unit.save_model(tmp_path / "saved").rename(tmp_path / "moved"), trust_code=True)
     for video in unit.videos("test"):
         assert list(model.caption(unit.file(video)).events) == unit.predictions("test")[video.id]

@@ -2,15 +2,14 @@ import json
 
 from bs4 import BeautifulSoup
 from tiny import write_study
-from vcap_lib.study.descriptions import BUILT_IN, description
 
 from vcap_lib.study import Study
 from vcap_lib.study.results import boards, write_report
-from vcap_lib.study.variants import VARIANTS
+from vcap_lib.study.variants import DESCRIPTIONS, VARIANTS, description
 
 
 def test_every_built_in_variant_is_described():
-    assert BUILT_IN.keys() == VARIANTS.keys()
+    assert DESCRIPTIONS.keys() == VARIANTS.keys()
 
 
 def test_a_variant_is_described_by_its_own_words_or_by_what_it_changes(tmp_path):
@@ -21,12 +20,12 @@ def test_a_variant_is_described_by_its_own_words_or_by_what_it_changes(tmp_path)
         "best": {"retrieval": {"pool": 7}},
     }
     study = Study(write_study(tmp_path, variants=variants, systems={"theirs": ["1.json", "2.json"]}))
-    assert [description(study, name) for name in (*variants, "advinf", "theirs")] == [
+    assert [description(study.settings, tmp_path, name) for name in (*variants, "advinf", "theirs")] == [
         "My idea.",
         "told, with also=[], s2vt.width=32.",
         "The study’s own settings, with captioner=ideas.py:Mine.",
-        f"{BUILT_IN['best']} This study sets retrieval.pool=7.",
-        BUILT_IN["advinf"],
+        f"{DESCRIPTIONS['best']} This study sets retrieval.pool=7.",
+        DESCRIPTIONS["advinf"],
         "Captions made elsewhere, from 1.json, 2.json.",
     ]
 

@@ -6,15 +6,15 @@ from unittest.mock import patch
 import pytest
 import yaml
 from safetensors.torch import load_file
-from tiny import BACKBONE
+from tiny import BACKBONE, TRAINING
 from tiny_vlm import write_scenes, write_vlm
 
 from vcap_lib import InputError
+from vcap_lib.captioners.vlm import VlmCaptioner
 from vcap_lib.captioning import Model
-from vcap_lib.evaluation import score_captions
-from vcap_lib.models.vlm import CAVEAT, Vlm
+from vcap_lib.models.vlm import Vlm
 from vcap_lib.study import Study
-from vcap_lib.study.results import make_row, tables
+from vcap_lib.study.results import tables
 from vcap_lib.training.monitor import Monitor
 
 CAPTIONS = {"r": "a red wall", "b": "a blue wall is shown"}
@@ -65,10 +65,12 @@ def test_tuning_needs_no_features_and_saves_the_adapter_alone(study, tmp_path):
 
 
 def test_a_table_says_which_rows_may_have_seen_the_videos(study):
-    result = score_captions({"a": "a red wall"}, {"a": ["a wall"]})
-    own, pretrained = (make_row(study.unit(name), "greedy", "val", result) for name in ("s2vt", "vlm"))
-    made = tables(study, [own, pretrained], "val")
-    assert f"{CAVEAT} (vlm)." in made["all_systems"]._repr_html_() and CAVEAT not in made["cluster_loss"].caption
+    units = [study.unit("s2vt", overrides={"s2vt": TRAINING}), study.unit("vlm")]
+    for unit in units:
+        unit.result("val")
+    made = tables(study, study.finished(*units), "val")
+    assert f"{VlmCaptioner.caveat} (vlm)." in made["all_systems"]._repr_html_()
+    assert VlmCaptioner.caveat not in made["cluster_loss"].caption
 
 
 def test_tuning_resumes_from_a_checkpoint_of_the_adapter_alone(file, study, tmp_path, capsys):
