@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 # Each is imported when it is first used, so that scoring starts without torch.
 _NAMES = {
     "study": ["CaptionBank", "Chapter", "Study", "Unit"],
+    "captioners.base": ["Captioner"],
     "captioning": ["EventView", "Model", "Timeline", "in_batches", "render"],
     "data": ["Event", "Video", "read_predictions", "read_videos"],
     "evaluation": ["Metric", "Result", "read_references", "score", "score_captions"],

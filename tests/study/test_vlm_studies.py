@@ -96,8 +96,8 @@ def test_its_samples_go_to_the_selectors_with_their_probabilities(study):
 def test_retrieved_text_reaches_the_prompt_in_a_study_and_in_its_saved_model(study, tmp_path, kind, hint):
     unit = study.unit("vlm-retrieved", overrides={"vlm.retrieved": kind, "vlm.prompt": "Say"})
     with patch.object(Vlm, "write", lambda vlm, question, *_, **__: [question.text]):
-        expected = f"Similar videos show: {hint}\nSay"
-        assert said(unit)[1].split() == expected.split()
+        expected = f"Similar videos show: {hint} Say"
+        assert said(unit)[1] == expected
         (event,) = Model(unit.save_model(tmp_path / "saved")).caption(unit.file(unit.videos("val")[1])).events
     assert event.sentences == (expected,)
 

@@ -14,9 +14,11 @@ import torch
 from pydantic import TypeAdapter
 from torch import Tensor, nn
 
+from vcap_lib import captioners
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.plugins import PartName, look_up, short_name
 from vcap_lib.base.settings import Settings, validated
+from vcap_lib.data.model import CAPTION
 from vcap_lib.decoding.searches import Candidates, Search
 from vcap_lib.event_set import EventSet
 from vcap_lib.models.inputs import Words
@@ -84,7 +86,7 @@ class Captioner:
         return short_name(self.name)
 
     def read_options(self, options: Mapping[str, Any]) -> Any:
-        return validated(TypeAdapter(self.Settings), dict(options), f"the options of {self}")
+        return validated(TypeAdapter(self.Settings), dict(options), f"the options of {short_name(self.name)}")
 
     def adjusted(self, changes: Mapping[str, Any]) -> "Captioner":
         """The captioner with settings that a user changes in a saved model."""
@@ -118,8 +120,8 @@ class Captioner:
 
     # Learning
 
-    def least_shapes(self, streams: Sequence[str]) -> dict[str, torch.Size]:
-        """Of the parameters that it trains, for the smallest streams and vocabulary. That needs no input."""
+    def shapes(self, sizes: Sizes) -> dict[str, torch.Size]:
+        """Of the parameters that it would train at these sizes."""
         return {}
 
     def fit(self, events: EventSet, training: Training) -> "History":
@@ -141,7 +143,16 @@ class Captioner:
         self, events: EventSet, numbers: Sequence[int], earlier: Sequence[Sequence[str]], search: Search
     ) -> Iterable[Sequence[str]]:
         """Each event's sentences, after the `earlier` ones of its video. One that comes twice was drawn twice."""
-        raise NotImplementedError
+        raise InputError(f"the captioner {self} lacks the method 'write'")
+
+    def as_sentences(self, answer: object, video: str) -> list[str]:
+        """What was written about an event of this video, which may be one sentence or several."""
+        is_list = isinstance(answer, Iterable) and not isinstance(answer, str | Mapping | set)
+        sentences = list(answer) if is_list else [answer]  # type: ignore[call-overload]
+        where = f"{self}, for the video '{video}'"
+        if not sentences or not all(isinstance(each, str) for each in sentences):
+            raise InputError(f"{where}: expected a list of one or more sentences, not {answer!r:.80}")
+        return [validated(CAPTION, " ".join(each.split()), where) for each in sentences]
 
     def log_probabilities(self, events: EventSet, number: int, sentences: Sequence[str]) -> list[float]:
         return [0.0] * len(sentences)
@@ -166,14 +177,16 @@ class Captioner:
         rows: list[int] = []
         drawn: list[int] = []
         totals: list[float] = []
-        for row, written in enumerate(self.write(events, numbers, earlier, search)):
+        answers = self.write(events, numbers, earlier, search)
+        for row, (number, answer) in enumerate(zip(numbers, answers, strict=True)):
+            written = self.as_sentences(answer, events.video_of[number].id)
             counts = Counter(written)
             distinct = list(dict.fromkeys([*written, *map(events.vocabulary.decode, extra[row])]))
             sentences += distinct
             rows += [row] * len(distinct)
             drawn += [counts[each] for each in distinct]
             # A lone candidate wins whatever its probability.
-            totals += self.log_probabilities(events, numbers[row], distinct) if len(distinct) > 1 else [0.0]
+            totals += self.log_probabilities(events, number, distinct) if len(distinct) > 1 else [0.0]
         words = [tuple(events.vocabulary.encode(each)[: events.max_words]) or (UNKNOWN,) for each in sentences]
         event, count, total = (torch.tensor(each, device=events.device) for each in (rows, drawn, totals))
         return Candidates(words, event, count, total, sentences=sentences)
@@ -191,7 +204,7 @@ def make_captioner(name: PartName, options: Mapping[str, Any], seed: int = 0) ->
 
     The kinds are imported by name, so that an edit to one is no edit to the others.
     """
-    files = [each.name for each in pkgutil.iter_modules([str(Path(__file__).parent)])]
+    files = [each.name for each in pkgutil.iter_modules(captioners.__path__)]
     kinds = [each for each in files if each not in ("base", "function", "network")]
     if name in NETWORKS:
         part = getattr(import_module(f"vcap_lib.models.{name}"), NETWORKS[str(name)])
@@ -205,11 +218,16 @@ def make_captioner(name: PartName, options: Mapping[str, Any], seed: int = 0) ->
     if isinstance(part, type) and issubclass(part, Network):
         return _kind("network")(name, options, seed, part)
     if isinstance(part, type) or not callable(part):
-        raise InputError(f"the captioner {short_name(name)} should be a function, or a subclass of Network")
+        raise InputError(
+            f"the captioner {short_name(name)} should be a function, or a subclass of Network or Captioner"
+        )
     return _kind("function")(name, options, seed, part)
 
 
 def _kind(file: str) -> Any:
     """The subclass of `Captioner` that a file of this package defines."""
     module = import_module(f"{__package__}.{file}")
-    return next(each for each in Captioner.__subclasses__() if each.__module__ == module.__name__)
+    for member in vars(module).values():
+        if isinstance(member, type) and issubclass(member, Captioner) and member.__module__ == module.__name__:
+            return member
+    raise InputError(f"{module.__file__}: defines no subclass of Captioner")

@@ -14,9 +14,8 @@ from vcap_lib.base.code import checksum
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import read_json, write_json
 from vcap_lib.base.plugins import REFERENCE, Part, PartName, look_up, require_callable
-from vcap_lib.base.settings import map_values, validated
+from vcap_lib.base.settings import map_values
 from vcap_lib.captioners.base import Captioner, Need, seed_everything
-from vcap_lib.data.model import CAPTION
 from vcap_lib.decoding.searches import Search
 from vcap_lib.event_set import EventSet
 
@@ -108,7 +107,7 @@ class FunctionCaptioner(Captioner):
         for batch in batched([view for view in views if not answers[view]], self._batch_size or 1):
             seed_everything(f"{self.seed}/{batch[0].video}/{batch[0]._position}")
             for view, answer in zip(batch, self._call(list(batch)), strict=True):
-                answers[view] = self._checked(answer, view)
+                answers[view] = self.as_sentences(answer, view.video)
                 self._store_answer(view, answers[view])
         return [answer if search.name == "sample" else answer[:1] for answer in answers.values()]
 
@@ -121,14 +120,6 @@ class FunctionCaptioner(Captioner):
         if len(answers) != len(views):
             raise InputError(f"{self} was given {len(views)} events, and should return a list for each")
         return answers
-
-    def _checked(self, answer: Any, view: EventView) -> list[str]:
-        is_list = isinstance(answer, Iterable) and not isinstance(answer, str | Mapping | set)
-        sentences = list(answer) if is_list else [answer]
-        where = f"{self}, for the video '{view.video}'"
-        if not sentences or not all(isinstance(each, str) for each in sentences):
-            raise InputError(f"{where}: expected a list of one or more sentences, not {answer!r:.80}")
-        return [validated(CAPTION, " ".join(each.split()), where) for each in sentences]
 
     def _answer_file(self, view: EventView, earlier: list[str] | None) -> Path:
         """An answer holds after any earlier sentences, unless the function has looked at them."""

@@ -75,8 +75,8 @@ class NetworkCaptioner(Captioner):
             raise InputError(f"the network {self} should make a layer called '{lacking[0]}'")
         return network
 
-    def least_shapes(self, streams: Sequence[str]) -> dict[str, torch.Size]:
-        return parameter_shapes(partial(self.build, Sizes(dict.fromkeys(streams, 1), 5, self.settings.max_words)))
+    def shapes(self, sizes: Sizes) -> dict[str, torch.Size]:
+        return parameter_shapes(partial(self.build, sizes))
 
     def untrained(self, events: EventSet) -> Network:
         return new_network(f"the network {self}", partial(self.build, Sizes.of(events)), events, self.seed)

@@ -15,5 +15,5 @@ class RetrievalCaptioner(Captioner):
     ) -> Iterator[list[str]]:
         """Every caption of the nearest bank entries, those of the nearest first. Greedy search takes the first."""
         for number in numbers:
-            captions = [" ".join(caption.split()) for caption in events.neighbours.pool(number)]
+            captions = list(events.neighbours.pool(number))
             yield captions if search.name == "sample" else captions[:1]

@@ -41,7 +41,7 @@ class VlmCaptioner(Captioner):
             self.needs |= {"training"}
 
     def __str__(self) -> str:
-        return short_name(self.settings.model) if hasattr(self, "settings") else "vlm"
+        return short_name(self.settings.model)
 
     def adjusted(self, changes: Mapping[str, Any]) -> Captioner:
         options = dict(self.settings)
@@ -56,9 +56,10 @@ class VlmCaptioner(Captioner):
         return model_source(self.settings.model, self.settings.revision)
 
     def options(self) -> dict[str, Any]:
-        """With the commit, so that a saved model keeps its weights when the hub's name moves on."""
-        commit = self._source if isinstance(self._source, str) else self.settings.revision
-        return dict(self.settings) | {"revision": commit}
+        """With the whole path or the commit, so that a saved model finds the same weights from anywhere."""
+        if isinstance(self._source, Path):
+            return dict(self.settings) | {"model": str(self._source)}
+        return dict(self.settings) | {"revision": self._source or self.settings.revision}
 
     def writing_key(self) -> dict[str, Any]:
         return self.options() | self.outputs_key()
@@ -77,7 +78,7 @@ class VlmCaptioner(Captioner):
         return Vlm(self.settings, self.outputs and self.outputs / "outputs", self._adapter)
 
     def save(self) -> Weights:
-        return self._model.adapter.state_dict() if self._adapter is None and self.settings.lora else self._adapter or {}
+        return self._model.adapter.state_dict() if self.settings.lora else {}
 
     def load(self, weights: Weights, sizes: Callable[[], Sizes]) -> None:
         self._adapter = weights

@@ -179,11 +179,15 @@ class RunWithChapters(Run):
 
         study = self.study
         unit = self.unit_of[notebook]
+        settings = list(study.assignments)
+        run = list(dict.fromkeys([*study.settings.run, *(each.variant for each in self.units)]))
+        if run != study.settings.run:  # so the notebook's tables have the report's rows
+            settings.append(f"run={json.dumps(run)}")
         parameters: dict[str, Any] = {
             "study": study.reference,
             "data": str(study.data),
             "out": str(study.out),
-            "settings": study.assignments,
+            "settings": settings,
         }
         if unit:
             parameters |= {"variant": unit.variant, "seed": unit.seed}

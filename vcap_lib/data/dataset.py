@@ -156,7 +156,7 @@ def _repair(events: tuple[Event, ...], video: Video, merge: bool, remarks: Remar
     kept = []
     for event in events:
         sentences = tuple(" ".join(text.split()) for text in event.sentences if text.strip())
-        remarks.add("empty captions, skipped", *[video.id] * (len(event.sentences) - len(sentences)))
+        remarks.add("empty captions, skipped", *(video.id for text in event.sentences if not text.strip()))
         if event.start > event.end:
             remarks.add("reversed spans, turned round", video.id)
         if event.start == event.end:

@@ -184,10 +184,14 @@ def best_of(systems: Mapping[str, Sequence[Result]], metric: str) -> list[str]:
     rivals = {name: results for name, results in systems.items() if metric in mean_scores(results)}
     values = {}
     for name, results in rivals.items():
-        stored = results[0].statistics.get(f"{metric}:sign")
-        sign = _SIGNS.get(metric, 1) if stored is None else stored.iloc[0]
-        values[name] = sign * float(number(metric, mean_scores(results)[metric]))
+        values[name] = direction(results[0], metric) * float(number(metric, mean_scores(results)[metric]))
     return [name for name, value in values.items() if value == max(values.values()) > min(values.values())]
+
+
+def direction(result: Result, metric: str) -> float:
+    """1 where a higher score is better, -1 where a lower one is, and 0 where neither is."""
+    stored = result.statistics.get(f"{metric}:sign")
+    return _SIGNS.get(metric, 1) if stored is None else stored.iloc[0]
 
 
 def number(metric: str, value: float, sign: str = "") -> str:

@@ -1,6 +1,6 @@
 """What a study needs before any work starts. `vcap check` describes it, and a run refuses the same things."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,7 +27,7 @@ _FEW_UPDATES = 100
 def check(run: "Run") -> Iterator[str]:
     """Lines for people to read. An InputError follows them if the study cannot run. Nothing is extracted or trained."""
     study = run.study
-    units = list({unit.variant: unit for unit in run.units}.values()) or [study.unit()]
+    units = run.variants()
     yield f"{study.name}: " + ". ".join(filter(None, [study.settings.notice, study.settings.description]))
     yield f"device: {describe_device()}"
     require_sound_variants(study)
@@ -37,6 +37,7 @@ def check(run: "Run") -> Iterator[str]:
     alike: dict[str, list[Unit]] = {}  # the variants that read the same videos
     for unit in units:
         alike.setdefault(repr([unit.settings.data, unit.settings.streams, unit.settings.missing]), []).append(unit)
+    videos: dict[Unit, Sequence[Video]] = {}
     for group in alike.values():
         usable = group[0]._pipeline.usable
         if not all(map(usable.sources.has, usable.sources.settings.text_files())):
@@ -48,18 +49,13 @@ def check(run: "Run") -> Iterator[str]:
         absent = usable.survey(remarks)
         yield from _describe_videos(usable, remarks)
         if not missing:
-            videos = usable.without(absent)
-            for unit in group if run.units else ():
-                yield from training_notes(unit, videos)
+            videos |= dict.fromkeys(group, usable.without(absent))
     yield from dict.fromkeys(line for unit in units if unit._pipeline.uses_bank for line in _describe_banks(unit))
 
     if missing:
         raise InputError(f"the study {study.name} lacks {some(line.partition(': ')[0] for line in missing)}")
-    yield from (system.coverage() for system in study.systems())
-    for proposals in filter(None, (unit._pipeline.proposals for unit in units)):
-        yield from proposals.coverage()
-    for stage in run.pending():
-        stage.validate()
+    yield from _review_stages(run, run.pending())
+    yield from _review_videos(run, videos)
     java_command()
     yield "ready to run"
 
@@ -101,7 +97,7 @@ def _describe_banks(unit: Unit) -> Iterator[str]:
         yield from remarks.lines()
 
 
-def training_notes(unit: Unit, videos: Sequence[Video]) -> Iterator[str]:
+def _training_notes(unit: Unit, videos: Sequence[Video]) -> Iterator[str]:
     """What training on these videos will be like: how long its captions may be, and whether it gets too few updates."""
     pipeline = unit._pipeline
     count = sum(video.split == "train" for video in videos)
@@ -134,23 +130,41 @@ def require_ready(run: "Run", pending: Sequence[Stage]) -> None:
     """Refuse before a run what `check` refuses, as far as it bears on the `pending` stages."""
     study = run.study
     require_sound_variants(study)
-    if (pending or not run.units) and (missing := missing_inputs(study, run.units or [study.unit()])):
+    if (pending or not run.units) and (missing := missing_inputs(study, run.variants())):
         listed = "".join(f"\n  {line}" for line in missing)
         raise InputError(f"the study {study.name} lacks these inputs. Is --data or VCAP_DATA right?{listed}")
-    for stage in pending:
-        stage.validate()
-    for system in study.systems():
-        system.coverage()  # refuses a file that is missing, or of other videos
+    _review_stages(run, pending)
 
-    keys = {stage.key for stage in pending}
-    for unit in {unit.variant: unit for unit in run.all_units()}.values():
-        pipeline = unit._pipeline
-        if any(stage.key in keys for stage in upstream([pipeline.captioner])):
-            videos = run.builder.built(pipeline.usable).videos
-            run.builder.say_once(training_notes(unit, videos))
+    keys = {stage.key for stage in pending if stage.name != "demo"}
+    videos = {}
+    for unit in run.variants() if run.units else ():
+        if any(stage.key in keys for stage in upstream(unit._pipeline.targets())):
+            videos[unit] = run.builder.built(unit._pipeline.usable).videos
+    run.builder.say_once(_review_videos(run, videos))
     for stage in pending:
         if isinstance(stage, FileBankStage) and stage.bank.captions and not stage.sources.demo:
             stage.read_entries(Remarks())
+
+
+def _review_stages(run: "Run", pending: Sequence[Stage]) -> list[str]:
+    """Refuse what can be seen without opening a video. Returns lines on the files of proposals and of `systems`."""
+    for stage in pending:
+        stage.validate()
+    proposals = filter(None, (unit._pipeline.proposals for unit in run.variants()))
+    lines = [line for stage in proposals for line in stage.coverage()]
+    beside = run.study._beside_systems([*run.units, *run.compared_units])
+    return lines + [system.coverage() for system in run.study.systems(beside)]
+
+
+def _review_videos(run: "Run", videos: Mapping[Unit, Sequence[Video]]) -> list[str]:
+    """The same, given the videos that each unit can use. Returns lines on what training will be like."""
+    scored_on = {
+        unit.variant: (unit.settings.protocol, [video for video in own if video.split == "val"])
+        for unit, own in videos.items()
+    }
+    for sweep in run.sweeps:
+        sweep.require_comparable(scored_on)
+    return [line for unit, own in videos.items() if run.units for line in _training_notes(unit, own)]
 
 
 def require_java(pending: Sequence[Stage], whole_run: bool) -> None:
@@ -190,7 +204,7 @@ def _needed(pipeline: Pipeline) -> list[list[str]]:
     settings = pipeline.settings
     choices: list[list[str | None]] = [[name] for name in settings.data.text_files()]
     choices += [[each.file, each.backbone and settings.data.videos] for each in settings.streams.values()]
-    if not settings.streams and settings.run:
+    if not settings.streams and "features" not in pipeline.model.needs:
         choices.append([settings.data.videos])
     for bank in settings.banks if pipeline.uses_bank else []:
         choices += [[bank.captions], [bank.shards], [bank.vectors, bank.images]]

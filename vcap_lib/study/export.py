@@ -25,7 +25,9 @@ def export(pipeline: Pipeline, builder: Builder, variant: str, folder: Path) -> 
     searches = reads_captions or stage.selector.reads_pool
     reads_features = "features" in needs or stage.discriminators or "siglip" in stage.selector.weights
     read = list(stage.events.streams) if reads_features else []
-    streams = [*read, str(pipeline.neighbours.retrieval.stream)] if searches else list(read)
+    streams = list(read)
+    if searches:
+        streams.append(str(pipeline.neighbours.retrieval.stream))
 
     tensors: Tensors = {"captioner": stage.captioner.weights()}
     tensors |= {kind: each.weights() for kind, each in stage.discriminators.items()}

@@ -78,8 +78,8 @@ class Pipeline:
         streams = [StreamSource(self.sources, name, stream) for name, stream in settings.streams.items()]
         if streams:
             needs_files = any(stream.is_extracted for stream in streams)
-        else:  # outside systems alone need none
-            needs_files = bool(settings.data.videos and settings.run)
+        else:  # outside systems are scored beside the default network, which has no use for a file then
+            needs_files = bool(settings.data.videos) and "features" not in self.model.needs
         return VideoStage(self.sources, streams, needs_files, settings.missing)
 
     @cached_property

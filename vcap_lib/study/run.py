@@ -1,10 +1,11 @@
 """`vcap run`: build a study's stages, choose among its sweeps, and write its results."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -16,8 +17,10 @@ from vcap_lib.base.progress import duration, say
 from vcap_lib.cache.builder import WaitingForShards, require_current
 from vcap_lib.cache.stage import Stage, upstream
 from vcap_lib.evaluation.java import shared_meteor
+from vcap_lib.evaluation.scoring import scored_on
 from vcap_lib.figures.plots import sweep_figure
 from vcap_lib.figures.style import save_figure
+from vcap_lib.figures.tables import direction
 from vcap_lib.report.rows import Row, scores_frame
 from vcap_lib.study.check import require_java, require_ready
 from vcap_lib.study.drawing import draw_figures
@@ -49,9 +52,9 @@ class Run:
         settings = study.settings
         names = dict.fromkeys([*variants, *settings.always_run] if variants else settings.run)
         self.units = [self.unit(name, seed) for seed in dict.fromkeys(settings.seeds) for name in names]
-        sweeps = [Sweep(self, name) for name in names if MARK not in name and study._swept(name)]
-        self.sweeps = [sweep for sweep in sweeps if sweep.has_effect]
-        if sweeps and not self.sweeps:
+        swept = [name for name in names if MARK not in name and study._swept(name)]
+        self.sweeps = [Sweep(self, name) for name in swept if study._combinations(study.unit(name))]
+        if swept and not self.sweeps:
             raise InputError(f"the sweep changes nothing in {some(names)}. Do its keys belong to another captioner?")
 
     def unit(self, variant: str, seed: int, overrides: dict[str, object] | None = None) -> Unit:
@@ -71,6 +74,13 @@ class Run:
     def all_units(self) -> list[Unit]:
         swept = [unit for sweep in self.sweeps for units in sweep.units.values() for unit in units]
         return [*self.units, *self.compared_units, *swept]
+
+    def variants(self) -> list[Unit]:
+        """One unit of each variant. In a study of outside systems alone, the one that they are scored beside."""
+        first: dict[str, Unit] = {}
+        for unit in self.all_units():
+            first.setdefault(unit.variant, unit)
+        return list(first.values()) or [self.study.unit()]
 
     def targets(self) -> list[Stage]:
         stages = [stage for unit in [*self.units, *self.compared_units] for stage in unit._pipeline.targets()]
@@ -184,8 +194,7 @@ class Run:
         return chosen
 
     def finished(self) -> list[Row]:
-        swept = [unit for sweep in self.sweeps for units in sweep.units.values() for unit in units]
-        return self.study.finished(*self.units, *swept)
+        return self.study.finished(*self.units)
 
     def write(self, rows: list[Row], units: Sequence[Unit]) -> list[Row]:
         """Write the results, these units' models, the figures and the report. Returns the rows that it shows."""
@@ -229,30 +238,37 @@ class Sweep:
         self.variant = variant
         self.values = self.study._swept(variant)
         self.metric = self.study.unit(variant).settings.sweep_by
-        self.seeds = list(dict.fromkeys(self.study.settings.seeds))
-        self.units = {name: [run.unit(name, seed) for seed in self.seeds] for name in self.values}
+        seeds = dict.fromkeys(self.study.settings.seeds)
+        self.units = {name: [run.unit(name, seed) for seed in seeds] for name in self.values}
 
     def stages(self) -> list[Stage]:
         pipelines = [unit._pipeline for units in self.units.values() for unit in units]
         return [pipeline.scores(pipeline.own_selector, "val") for pipeline in pipelines]
 
-    @property
-    def has_effect(self) -> bool:
-        """A sweep of a loss's settings, say, leaves a variant with another loss alone."""
-        return len({stage.key for stage in self.stages()}) > len(self.seeds) or len(self.units) == 1
-
     @cached_property
     def scores(self) -> pd.DataFrame:
         """(combinations, seeds)"""
-        results = {name: [unit.result("val").scores for unit in units] for name, units in self.units.items()}
-        known = next(iter(results.values()))[0]
-        if self.metric not in known:
-            raise unknown("metric for sweep_by", self.metric, known)
-        return pd.DataFrame({name: [each[self.metric] for each in scores] for name, scores in results.items()}).T
+        results = {name: [unit.result("val") for unit in units] for name, units in self.units.items()}
+        self.require_comparable({name: scored_on(each[0]) for name, each in results.items()})
+        for first, *_ in results.values():
+            if self.metric not in first.scores:
+                raise unknown("metric for sweep_by", self.metric, first.scores)
+        return pd.DataFrame({name: [each.scores[self.metric] for each in seeds] for name, seeds in results.items()}).T
+
+    def require_comparable(self, scored_on: Mapping[str, object]) -> None:
+        """`scored_on` gives combinations what stands for their validation videos and protocol."""
+        for first, second in pairwise(name for name in self.units if name in scored_on):
+            if scored_on[first] != scored_on[second]:
+                raise InputError(
+                    f"the sweep cannot choose between {first} and {second}, which are scored on different validation "
+                    "videos, references or protocols. Make them variants, which get a table each"
+                )
 
     @property
     def chosen(self) -> str:
-        return str(self.scores.mean(axis=1).idxmax())
+        means = self.scores.mean(axis=1)
+        result = self.units[means.index[0]][0].result("val")
+        return str(means.idxmin() if direction(result, self.metric) < 0 else means.idxmax())
 
     def draw(self) -> None:
         values = pd.DataFrame(list(self.values.values()), list(self.values))

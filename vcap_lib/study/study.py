@@ -18,6 +18,7 @@ from vcap_lib.base.settings import map_values, validated, values_in
 from vcap_lib.cache.builder import Builder
 from vcap_lib.cache.keys import digest
 from vcap_lib.cache.store import Cache, default_root
+from vcap_lib.data.model import SPLITS
 from vcap_lib.report.rows import Row, scores_frame
 from vcap_lib.study.loading import find_study, from_python, merged, nested, parse_assignments, read_study, with_parent
 from vcap_lib.study.migration import EarlierResults
@@ -50,7 +51,12 @@ class Study:
         encoding: str | None = None,
     ) -> None:
         self.assignments = [settings] if isinstance(settings, str) else list(settings)
+        if encoding:
+            self.assignments.append(f"data.encoding={encoding}")
         self._assigned = parse_assignments(self.assignments)
+        of_data = self._assigned.get("data")
+        if isinstance(of_data, dict) and of_data.get("encoding"):  # a notebook is given the assignments alone
+            encoding = str(of_data["encoding"])
         self.reference: str | Mapping[str, Any]  # what opens it again from anywhere
         if isinstance(study, Mapping):
             self.file = Path.cwd() / "study"  # relative paths start where its file would lie
@@ -63,12 +69,9 @@ class Study:
         self.name = self.file.stem
         self._origin = "the study" if isinstance(study, Mapping) else str(self.file)
 
-        if encoding:
-            self.assignments.append(f"data.encoding={encoding}")
-            self._assigned = parse_assignments(self.assignments)
         self._base = merged({"selectors": SELECTORS, "variants": VARIANTS}, own)
         self.settings = validated(_SETTINGS, merged(self._base, self._assigned), self._where())
-        if not (self.settings.streams and "train" in self.settings.data.splits):
+        if not self.settings.streams or self.settings.data.splits != list(SPLITS):
             self._base = merged(self._defaults_without_training(), self._base)
             self.settings = validated(_SETTINGS, merged(self._base, self._assigned), self._where())
         self._require_sound_names()
@@ -77,7 +80,7 @@ class Study:
         # JupyterLab starts a notebook in its own folder, and its results belong with those of `vcap run`.
         home = Path.cwd().parent if Path.cwd().name == "notebooks" else Path.cwd()
         self.out = Path(out).expanduser().resolve() if out else home / "runs" / self.name
-        self.reopen = partial(Study, self.reference, self.data, self.out, self.assignments, encoding)
+        self.reopen = partial(Study, self.reference, self.data, self.out, self.assignments)
         self._cache = Cache(default_root(self.out.parent))
         find_earlier = EarlierResults(self._cache.root, self.settings.text.vectors)
         self._builder = Builder(self.out / "tensorboard", find_earlier=find_earlier)
@@ -93,6 +96,8 @@ class Study:
         elif not run and "captioner" in settings.model_fields_set:
             run = [short_name(settings.captioner).rpartition(":")[2]]
             defaults["variants"] = {run[0]: {}}
+        elif not run and "vlm" in settings.model_fields_set:
+            run = ["vlm"]
         elif not run and not settings.systems:
             return {}  # its default variant then says what it lacks
         return defaults | {"run": run, "baseline": next(iter([*run, *settings.systems]), None)}
@@ -251,38 +256,62 @@ class Study:
                 systems.append(System(name, seed, self._find(file), beside or self.unit()))
         return systems
 
+    def _beside_systems(self, units: Iterable[Unit]) -> Unit:
+        """The one on whose videos and protocol the `systems` are scored: the baseline, or else the first of `run`."""
+        order = [self.settings.baseline, *self.settings.run]
+        ranked = sorted(units, key=lambda unit: [*order, unit.variant].index(unit.variant))
+        return ranked[0] if ranked else self.unit()
+
     def _all_units(self) -> list[Unit]:
+        """Of every variant, and of the sweeps of those that `run` lists or that have one of their own."""
         settings = self.settings
         sweeping = [name for name, own in settings.variants.items() if name in settings.run or "sweep" in own]
         names = [*self.variants, *(swept for name in sweeping for swept in self._swept(name))]
         return [self.unit(variant, seed) for variant in names for seed in settings.seeds]
 
     def finished(self, *also: Unit | System) -> list[Row]:
-        """Every scored split that the cache holds for the study's variants and seeds. It trains nothing.
+        """Every scored split that the cache holds for the study's variants, their sweeps and seeds. It trains nothing.
 
         The units in `also` take the place of those with their variant and seed. The study's `systems` follow,
         on each split that both they and one of those rows have.
         """
         settings = self.settings
-        units = {(unit.variant, unit.seed): unit for unit in (*self._all_units(), *also) if isinstance(unit, Unit)}
+        own = [self.unit(variant, seed) for variant in self.variants for seed in settings.seeds]
+        units = {(unit.variant, unit.seed): unit for unit in (*own, *also) if isinstance(unit, Unit)}
+        asked = [unit for unit in units.values() if unit in also or unit.variant in (*settings.run, settings.baseline)]
+        others = [unit for unit in units.values() if unit not in asked]
 
         # Variants can be equal: on single clips, the pairwise head plays no part. Those that were asked for come first.
-        keys = {unit: _own_key(unit) for unit in units.values()}
-        asked = [unit for unit in keys if unit in also or unit.variant in (*settings.run, settings.baseline)]
-        seen = {keys[unit] for unit in asked}
-        rows: list[Row] = []
-        for unit, key in keys.items():
-            if key and (unit in asked or key not in seen):
-                rows += _finished_rows(unit)
+        seen: set[str | None] = set()
+        rows_of: dict[tuple[str, int], list[Row]] = {place: [] for place in units}
+        for unit in (*asked, *others):
+            key = _own_key(unit)
+            if key is None or (key in seen and unit not in asked):
+                continue
             seen.add(key)
+            rows_of[unit.variant, unit.seed] = list(_finished_rows(unit))
+            for swept in self._combinations(unit) if unit in asked or rows_of[unit.variant, unit.seed] else ():
+                seen.add(key := _own_key(swept))
+                if key and (swept.variant, swept.seed) not in units:
+                    rows_of[swept.variant, swept.seed] = list(_finished_rows(swept))
+        rows = [row for each in rows_of.values() for row in each]
         return rows + [row for split in settings.data.held_out for row in self._outside_rows(rows, split)]
 
+    def _combinations(self, unit: Unit) -> list[Unit]:
+        """The units of its variant's sweep, with its seed. None if the sweep changes nothing in that variant."""
+        if unit.variant not in self.settings.variants:
+            return []
+        swept = [self.unit(name, unit.seed) for name in self._swept(unit.variant)]
+        keys = [_own_key(each) for each in swept]
+        changes_nothing = len(keys) > 1 and len(set(keys)) == 1 and None not in keys
+        return [] if changes_nothing else swept
+
     def _outside_rows(self, rows: list[Row], split: str) -> Iterator[Row]:
-        own = [row.unit for row in rows if row.split == split] if self.settings.run else [self.unit()]
-        own.sort(key=lambda unit: unit.variant != self.settings.baseline)
-        for system in self.systems(own[0]) if own else ():
-            if system.predictions(split):
-                yield make_row(system, "", split)
+        own = [row.unit for row in rows if row.split == split]
+        if own or not self.settings.run:
+            for system in self.systems(self._beside_systems(own)):
+                if system.predictions(split):
+                    yield make_row(system, "", split)
 
 
 def _own_key(unit: Unit) -> str | None:

@@ -18,7 +18,7 @@ from vcap_lib.data.dataset import Dataset
 from vcap_lib.data.model import SPLITS, CaptionedImage, Video
 from vcap_lib.data.predictions import Predictions, read_predictions, with_ids_of
 from vcap_lib.decoding.selectors import Choice, score_table
-from vcap_lib.evaluation.scoring import Result
+from vcap_lib.evaluation.scoring import Result, pair
 from vcap_lib.event_set import EventSet
 from vcap_lib.features.events import Span, Timeline
 from vcap_lib.features.frames import event_pictures, open_picture
@@ -267,7 +267,16 @@ class System:
         return {name: events for name, events in said.items() if events}
 
     def coverage(self) -> str:
-        return f"system {self.variant} ({self._file.name}): captions of {self._beside._dataset().coverage(self._said)}"
+        """How many videos it has captions of. It refuses a file that cannot be scored, and builds nothing."""
+        dataset = self._beside._dataset()
+        for split in self.settings.data.held_out:
+            videos = dataset.split(split)
+            if any(video.id in self._said for video in videos):
+                try:
+                    pair(self._said, videos, self.settings.protocol)
+                except InputError as error:
+                    raise InputError(f"{self._file}: {error}") from None
+        return f"system {self.variant} ({self._file.name}): captions of {dataset.coverage(self._said)}"
 
     def predictions(self, split: str = "val", selector: str | None = None) -> Predictions:
         return {video.id: self._said[video.id] for video in self._beside.videos(split) if video.id in self._said}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
 from safetensors.torch import load_file
@@ -137,6 +137,8 @@ class CaptionerStage(TrainedStage):
         self.captioner = captioner
         self.events = events
         self.losses = losses
+        self._start = losses.start if losses else None
+        self._may_read = captioner.needs | captioner.may_ask_for
         self.seed = captioner.seed
         self.collective = "training" in captioner.needs
         with_phrases = " with phrases" if events.phrases else ""
@@ -151,7 +153,7 @@ class CaptionerStage(TrainedStage):
             "max_words": self._given_max_words,
             "seed": self.seed,
             "events": events.in_keys(),
-            "files": sources.media if "pictures" in captioner.needs | captioner.may_ask_for else None,
+            "files": sources.media if "pictures" in self._may_read else None,
             "training": losses.in_keys() if losses else None,
         }
         inputs = [*events.stages, self.outputs, *(losses.stages if losses else ())]
@@ -168,15 +170,18 @@ class CaptionerStage(TrainedStage):
 
     @property
     def _given_max_words(self) -> int | None:
+        """What the study sets for this captioner, or else for the one that it goes on from."""
         settings = self.captioner.event_settings
-        return settings.max_words if "max_words" in settings.model_fields_set else None
+        if "max_words" in settings.model_fields_set:
+            return settings.max_words
+        return self._start._given_max_words if self._start else None
 
     def fit_max_words(self, videos: Sequence[Video]) -> int:
         """The study's `max_words`, or else the default or as many as the longest training caption has."""
         if self._given_max_words:
             return self._given_max_words
-        if self.losses and self.losses.start and self.losses.start.is_finished():
-            return self.losses.start.max_words()
+        if self._start and self._start.is_finished():
+            return self._start.max_words()
         return min(MAX_WORDS, max([self.captioner.event_settings.max_words, *caption_lengths(videos)]))
 
     def max_words(self) -> int:
@@ -186,14 +191,17 @@ class CaptionerStage(TrainedStage):
         data = self.events.listing.sources.settings
         if "pictures" in self.captioner.needs and not (data.videos or data.demo):
             raise InputError(f"the captioner {self.captioner.name} looks at pictures, and there are no `data.videos`")
-        require_size(str(self), self.captioner.least_shapes(list(self.events.streams)))
-        start = self.losses.start if self.losses else None
-        if start and self._layout() != start._layout():
-            raise InputError(f"{self} cannot go on from {start}: it needs the same network, sizes and vocabulary")
+        require_size(str(self), self._least_shapes())
+        if self._start and self._layout() != self._start._layout():
+            raise InputError(f"{self} cannot go on from {self._start}: it needs the same network, sizes and vocabulary")
+
+    def _least_shapes(self) -> dict[str, torch.Size]:
+        """With the smallest of each size that only the data can tell."""
+        return self.captioner.shapes(Sizes(dict.fromkeys(self.events.streams, 1), 5, self._given_max_words or 1))
 
     def _layout(self) -> object:
         vocabulary = self.events.vocabulary
-        return vocabulary and vocabulary.key, self.captioner.least_shapes(list(self.events.streams))
+        return vocabulary and vocabulary.key, self._least_shapes()
 
     def _fresh_captioner(self) -> Captioner:
         captioner = copy(self.captioner)
@@ -202,7 +210,7 @@ class CaptionerStage(TrainedStage):
 
     def make(self, builder: "Builder") -> None:
         captioner = self._fresh_captioner()
-        events = self.events.open(builder, self.fit_max_words(self.events.listing.videos))
+        events = self._declared(self.events.open(builder, self.fit_max_words(self.events.listing.videos)))
         training = Training(self.training_loop(builder, "captioner"))
         if self.losses:
             training = self.losses.added_to(training, builder, self.seed)
@@ -217,9 +225,21 @@ class CaptionerStage(TrainedStage):
     def warnings(self) -> list[str]:
         return [*super().warnings(), *filter(None, [self.captioner.caveat])]
 
-    def open_events(self, builder: "Builder", events: EventStages | None = None) -> EventSet:
-        """The events that it was fitted to, or these others, with its `max_words`."""
-        return (events or self.events).open(builder, builder.built(self).max_words())
+    def open_events(self, builder: "Builder", events: EventStages | None = None, with_bank: bool = False) -> EventSet:
+        """The events that it was fitted to, or these others, with its `max_words`. `with_bank` is for a scorer."""
+        return self._declared((events or self.events).open(builder, builder.built(self).max_words()), with_bank)
+
+    def _declared(self, events: EventSet, with_bank: bool = False) -> EventSet:
+        """Without what the captioner has not said that it needs, since no key holds that."""
+
+        def refuse(need: str, *arguments: object) -> NoReturn:
+            raise InputError(f"the captioner {self.captioner} reads what it has not declared. Add '{need}' to `needs`")
+
+        if "pictures" not in self._may_read:
+            events.load_pictures = partial(refuse, "pictures")
+        if "retrieved" not in self._may_read and not with_bank:
+            events.load_neighbours = partial(refuse, "retrieved")
+        return events
 
     def load(self, builder: "Builder") -> Captioner:
         """The fitted captioner. Nothing here keeps it, as it can take gigabytes."""

@@ -80,7 +80,7 @@ class PredictionStage(Stage):
         return Decoder(captioner, self.selector, self.decoding, self.captioner.seed, discriminators, cider)
 
     def open_events(self, builder: "Builder") -> EventSet:
-        return self.captioner.open_events(builder, self.events)
+        return self.captioner.open_events(builder, self.events, self.selector.reads_pool)
 
     def chunks(self, builder: "Builder") -> list[Chunk]:
         decoder = self.decoder(builder)

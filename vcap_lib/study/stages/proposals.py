@@ -70,8 +70,8 @@ class ProposerStage(TrainedStage):
         self.annotated = annotated
         self.seed = seed
         self.label = f"({short_name(part)}, seed {seed})" if self.proposer.seeded else f"({short_name(part)})"
-        settings = {"proposer": part, "options": options, "stream": stream}
-        settings["seed"] = seed if self.proposer.seeded else None  # type: ignore[assignment]
+        seed_in_key = seed if self.proposer.seeded else None
+        settings = {"proposer": part, "options": options, "stream": stream, "seed": seed_in_key}
         super().__init__(events.cache, settings, [events, annotated.streams[stream].stage])
 
     def _true_spans(self, split: str) -> list[Annotated]:
