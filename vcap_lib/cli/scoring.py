@@ -2,6 +2,7 @@
 
 import glob
 import json
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from vcap_lib.base.errors import InputError
+from vcap_lib.base.outputs import OutputFolder, write_csv
 from vcap_lib.base.progress import say
 
 if TYPE_CHECKING:
@@ -40,12 +42,11 @@ def score(
     per_video: Annotated[Path | None, typer.Option(metavar="FILE", help="Write each video's scores as CSV.")] = None,
 ) -> None:
     """Score predictions, with 95% intervals."""
-    from vcap_lib.base.outputs import write_csv
-
     _require_writable(per_video, [predictions, *references, ids])
     *_, (result,) = _score_files([predictions], references, protocol, split, ids, encoding, metric or [])
     if per_video:
-        write_csv(per_video, result.per_video().round(4))
+        with _writing(per_video):
+            write_csv(per_video, result.per_video().round(4))
     report = result.as_json()
     if as_json:
         print(json.dumps(report, indent=1))
@@ -83,12 +84,14 @@ def compare(
     truth, said, results = _score_files([*first, *second], references, protocol, split, ids, encoding, metric or [])
     comparison = Comparison(results[: len(first)], results[len(first) :])
     if latex:
-        _write_latex(latex, comparison, first, second, protocol)
+        with _writing(latex):
+            _write_latex(latex, comparison, first, second, protocol)
     if html:
         from vcap_lib.report.videos import write_comparison_page
 
         sides = list(zip([*first, *second], said, results, strict=True))
-        write_comparison_page(html, truth, sides[0], sides[len(first)], videos)  # each side's first seed
+        with _writing(html):
+            write_comparison_page(html, truth, sides[0], sides[len(first)], videos)  # each side's first seed
     if as_json:
         print(json.dumps(comparison.as_json(), indent=1))
         return
@@ -143,6 +146,12 @@ def _require_writable(output: Path | None, inputs: list[Path | None]) -> None:
         raise InputError(f"{output}: is a folder. Name a file to write")
     if output and output.resolve() in [file.resolve() for file in inputs if file]:
         raise InputError(f"{output}: is one of the inputs. Name another file to write")
+    if output and OutputFolder(output.parent).foreign([output.name]):
+        raise InputError(f"{output}: vcap did not write this file, or it was edited since. Delete it, or name another")
+
+
+def _writing(output: Path) -> AbstractContextManager[None]:
+    return OutputFolder(output.parent).writing([output.name])
 
 
 def _score_files(
