@@ -143,7 +143,7 @@ def test_a_model_of_stored_features_says_why_it_cannot_watch(study_file, tmp_pat
 
 def test_a_file_of_events_that_is_not_unicode_needs_its_encoding(folder, tmp_path, vcap):
     (tmp_path / "events.csv").write_bytes("video,start,end\ncafé,1,3\n".encode("cp1252"))
-    video = write_video(tmp_path / "café.mp4", [90] * 16)
+    video = write_video(tmp_path / "café.mp4", [(200, 30, 30)] * 16)
     caption = ["caption", video, "--model", folder, "--events", tmp_path / "events.csv"]
     status, _, err = vcap(*caption)
     assert status == 2 and "line 2" in err and "--encoding cp1252" in err

@@ -51,7 +51,7 @@ def home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("home")
     (folder / "parts.py").write_text(PARTS)
     (folder / "own_words.py").write_text('WORDS = "my own words"')
-    write_video(folder / "clip.mp4", [90] * 16)
+    write_video(folder / "clip.mp4", [(200, 30, 30)] * 16)
     return folder
 
 

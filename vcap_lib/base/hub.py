@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub as hub
+from huggingface_hub import constants
 from safetensors import SafetensorError
 
 from vcap_lib.base.errors import InputError, some
@@ -64,7 +65,7 @@ def hub_commit(name: str, revision: str | None = None) -> str | None:
 
 
 def _cache_folder(name: str) -> Path:
-    return Path(hub.constants.HF_HUB_CACHE, "models--" + name.replace("/", "--"))
+    return Path(constants.HF_HUB_CACHE, "models--" + name.replace("/", "--"))
 
 
 @contextmanager
