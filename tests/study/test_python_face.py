@@ -1,8 +1,10 @@
 """Studies from Python, and those that train nothing."""
 
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -152,42 +154,11 @@ def test_every_command_reads_a_study_in_another_encoding(vcap, walls, command):
     assert as_in_a_notebook.unit().videos("test")[1].events[0].sentences == (text,)
 
 
-KIND = """
-from collections import Counter
-
-import torch
-
-from vcap_lib import Captioner
-
-
-class Commonest(Captioner):
-    needs = frozenset({"training"})
-
-    class Settings(Captioner.Settings):
-        words: int = 1
-
-    def fit(self, events, training):
-        texts = [events.texts[number][0] for video in events.split("train").values() for number in video]
-        counts = Counter(word for text in texts for word in text.lower().split())
-        self.text = " ".join(word for word, _ in counts.most_common(self.settings.words))
-        return []
-
-    def save(self):
-        return {"text": torch.tensor(list(self.text.encode()))}
-
-    def load(self, weights, sizes):
-        self.text = bytes(weights["text"].tolist()).decode()
-
-    def write(self, events, numbers, earlier, search):
-        return [[self.text] for _ in numbers]
-"""
-
-
 @pytest.mark.parametrize("name", ["commonest", "commonest.py:Commonest"])
 def test_a_new_kind_of_captioner_is_one_file_in_the_package_or_beside_the_study(tmp_path, monkeypatch, name):
     from vcap_lib import captioners
 
-    (tmp_path / "commonest.py").write_text(KIND)
+    shutil.copy(Path(__file__).parents[2] / "docs/examples/commonest.py", tmp_path)
     if name == "commonest":
         monkeypatch.setattr(captioners, "__path__", [*captioners.__path__, str(tmp_path)])
     file = write_study(tmp_path, variants={"mine": {"captioner": name}}, run=["mine"], baseline="mine")
@@ -218,3 +189,18 @@ def test_a_fault_of_a_new_kind_is_named(study_file, tmp_path, answer, cause):
 
     with pytest.raises(InputError, match=cause):
         Study(study_file, out=tmp_path / "run").unit(overrides={"captioner": Mine}).predictions()
+
+
+def test_a_new_kind_cannot_learn_from_features_that_are_not_in_its_key(study_file, tmp_path):
+    class Mine(vcap_lib.Captioner):
+        def fit(self, events, training):
+            return [{"epoch": 1, "sum": float(events.steps(0).sum())}]
+
+    with pytest.raises(InputError, match="Add 'features' to `needs`"):
+        Study(study_file, out=tmp_path / "run").unit(overrides={"captioner": Mine}).history()
+
+
+def test_a_sweep_chooses_among_functions(walls):
+    data = DATA | {"val": DATA["test"], "same_videos_in_val_and_test": True}
+    table = Study({"data": data, "captioner": look, "sweep": {"captioner": [lambda event: ["a wall"], look]}}).run()
+    assert list(table[table["split"] == "test"]["variant"]) == ["look", "look@captioner=look"]

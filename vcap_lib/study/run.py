@@ -13,7 +13,9 @@ import pandas as pd
 from vcap_lib.base.cells import CellPart
 from vcap_lib.base.device import describe_device
 from vcap_lib.base.errors import InputError, some, unknown
+from vcap_lib.base.plugins import Part
 from vcap_lib.base.progress import duration, say
+from vcap_lib.base.settings import map_values
 from vcap_lib.cache.builder import WaitingForShards, require_current
 from vcap_lib.cache.stage import Stage, upstream
 from vcap_lib.evaluation.java import shared_meteor
@@ -271,6 +273,7 @@ class Sweep:
         return str(means.idxmin() if direction(result, self.metric) < 0 else means.idxmax())
 
     def draw(self) -> None:
-        values = pd.DataFrame(list(self.values.values()), list(self.values))
+        named = map_values(self.values, lambda each: each.name if isinstance(each, Part) else each)
+        values = pd.DataFrame(list(named.values()), list(named))
         figure = sweep_figure(values, self.scores, f"validation {self.metric}", f"Chosen: {self.chosen}")
         save_figure(figure, self.study.out / "figures" / f"sweep_{self.variant}", self.study.settings.notice)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt
 
-from vcap_lib.base.plugins import REFERENCE, PartName
+from vcap_lib.base.plugins import REFERENCE, Part, PartName
 from vcap_lib.base.settings import Settings
 from vcap_lib.captioning.proposers import ProposerSettings
 from vcap_lib.data.dataset import DataSettings
@@ -45,7 +45,7 @@ class StudySettings(Settings):
     run: list[str] = ["advinf"]
     always_run: list[str] = []
     variants: dict[str, dict[str, Any]] = {}
-    sweep: dict[str, Annotated[list[JsonValue], Field(min_length=1)]] = {}
+    sweep: dict[str, Annotated[list[JsonValue | Part], Field(min_length=1)]] = {}
     sweep_by: str = "CIDEr-D"
     systems: dict[str, str | Annotated[list[str], Field(min_length=1)]] = {}
     baseline: str | None = "advinf"

@@ -1,6 +1,6 @@
 """The one stage that fits any captioner, and what it shares with the other stages that train."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -21,7 +21,7 @@ from vcap_lib.base.weights import save_weights
 from vcap_lib.cache.stage import Stage
 from vcap_lib.captioners.base import Captioner, Sizes, Training, Weights
 from vcap_lib.data.model import Video
-from vcap_lib.event_set import EventSet
+from vcap_lib.event_set import EventSet, LazyFeatures
 from vcap_lib.models.settings import MAX_WORDS, TrainingSettings
 from vcap_lib.study.stages.events import EventStages
 from vcap_lib.study.stages.text import ClusterStage, training_events
@@ -210,7 +210,8 @@ class CaptionerStage(TrainedStage):
 
     def make(self, builder: "Builder") -> None:
         captioner = self._fresh_captioner()
-        events = self._declared(self.events.open(builder, self.fit_max_words(self.events.listing.videos)))
+        events = self.events.open(builder, self.fit_max_words(self.events.listing.videos))
+        self._allow_only(self._may_read, events)
         training = Training(self.training_loop(builder, "captioner"))
         if self.losses:
             training = self.losses.added_to(training, builder, self.seed)
@@ -227,19 +228,23 @@ class CaptionerStage(TrainedStage):
 
     def open_events(self, builder: "Builder", events: EventStages | None = None, with_bank: bool = False) -> EventSet:
         """The events that it was fitted to, or these others, with its `max_words`. `with_bank` is for a scorer."""
-        return self._declared((events or self.events).open(builder, builder.built(self).max_words()), with_bank)
+        opened = (events or self.events).open(builder, builder.built(self).max_words())
+        of_scorers = {"features", "retrieved"} if with_bank else {"features"}
+        self._allow_only(self._may_read | of_scorers, opened)
+        return opened
 
-    def _declared(self, events: EventSet, with_bank: bool = False) -> EventSet:
-        """Without what the captioner has not said that it needs, since no key holds that."""
+    def _allow_only(self, needs: Container[str], events: EventSet) -> None:
+        """No key holds what a captioner has not said that it needs, so it must not read that."""
 
         def refuse(need: str, *arguments: object) -> NoReturn:
             raise InputError(f"the captioner {self.captioner} reads what it has not declared. Add '{need}' to `needs`")
 
-        if "pictures" not in self._may_read:
+        if "features" not in needs:
+            events.features = LazyFeatures(events.features, partial(refuse, "features"))
+        if "pictures" not in needs:
             events.load_pictures = partial(refuse, "pictures")
-        if "retrieved" not in self._may_read and not with_bank:
+        if "retrieved" not in needs:
             events.load_neighbours = partial(refuse, "retrieved")
-        return events
 
     def load(self, builder: "Builder") -> Captioner:
         """The fitted captioner. Nothing here keeps it, as it can take gigabytes."""
