@@ -145,10 +145,10 @@ class Captioner:
         """Each event's sentences, after the `earlier` ones of its video. One that comes twice was drawn twice."""
         raise InputError(f"the captioner {self} lacks the method 'write'")
 
-    def as_sentences(self, answer: object, video: str) -> list[str]:
+    def as_sentences(self, answer: Any, video: str) -> list[str]:
         """What was written about an event of this video, which may be one sentence or several."""
         is_list = isinstance(answer, Iterable) and not isinstance(answer, str | Mapping | set)
-        sentences = list(answer) if is_list else [answer]  # type: ignore[call-overload]
+        sentences = list(answer) if is_list else [answer]
         where = f"{self}, for the video '{video}'"
         if not sentences or not all(isinstance(each, str) for each in sentences):
             raise InputError(f"{where}: expected a list of one or more sentences, not {answer!r:.80}")

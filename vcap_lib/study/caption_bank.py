@@ -74,6 +74,6 @@ class CaptionBank:
         neighbours = file.events(spans, [], Vocabulary([]), 0, self._retriever).neighbours
         found = map(neighbours.captions, range(len(spans)))
         return [
-            Retrieved(*span, captions, pool_phrases(extract_phrases(captions[:k_aux])))
-            for span, captions in zip(spans, found, strict=True)
+            Retrieved(start, end, captions, pool_phrases(extract_phrases(captions[:k_aux])))
+            for (start, end), captions in zip(spans, found, strict=True)
         ]
