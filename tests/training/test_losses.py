@@ -96,5 +96,7 @@ def test_padding_changes_no_loss():
 def test_shuffled_clusters_keep_their_sizes_and_follow_the_seed(study_file, tmp_path):
     study = Study(study_file, out=tmp_path / "run", settings=["loss.clusters=4"])
     names = [("s2vt-shuffled", 0), ("s2vt-shuffled", 0), ("s2vt-soft", 0)]
-    shuffled, again, true = (study.unit(*each)._pipeline.captioner._loss().membership for each in names)
+    units = [study.unit(*each) for each in names]
+    units[0].clusters()
+    shuffled, again, true = (unit._pipeline.captioner.losses._loss(unit.seed).membership for unit in units)
     assert shuffled.equal(again) and not shuffled.equal(true) and shuffled.sum(0).equal(true.sum(0))
