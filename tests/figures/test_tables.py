@@ -76,8 +76,9 @@ def test_a_dot_is_filled_only_where_there_are_enough_videos(videos, filled):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
-def test_a_large_table_fits_a4_at_9_pt(tmp_path):
-    names = [HOSTILE, "W" * 40, *(f"attention-k1-interaction-{at}+pairwise (published)" for at in range(25))]
+@pytest.mark.parametrize("count", [7, 20, 60])
+def test_a_large_table_fits_a4_at_9_pt(tmp_path, count):
+    names = [HOSTILE, "W" * 40, *(f"attention-k1-interaction-{at}+pairwise (published)" for at in range(count - 2))]
     rows = [[name, *["-100.00\n[-100.00, +100.00]"] * 8, name] for name in names]
     Table(HOSTILE * 9, ["Variant", *["CIDEr-D"] * 8, "over"], rows, best=frozenset({(0, 1)})).save(tmp_path / "table")
     document = r"\documentclass[a4paper]{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
@@ -85,3 +86,4 @@ def test_a_large_table_fits_a4_at_9_pt(tmp_path):
     log = subprocess.check_output(["pdflatex", "-interaction=nonstopmode", "main"], cwd=tmp_path, text=True)
     sizes = re.findall(r"/cm[a-z]+(\d+)\.pfb", log.replace("\n", ""))
     assert "Overfull" not in log and "too large" not in log and min(map(int, sizes)) == 9
+    assert ("(1 page," in log) == (count <= 20)

@@ -1,5 +1,6 @@
 """The pages as Chromium shows them from disk, with the network off."""
 
+import csv
 import json
 import os
 import shutil
@@ -14,6 +15,9 @@ from vcap_lib.data.demo import DemoSettings, render_demo
 from vcap_lib.evaluation import read_references, score
 from vcap_lib.features.frames import open_picture
 from vcap_lib.report.chapters import write_chapter_pages
+from vcap_lib.report.index import write_index
+from vcap_lib.report.media import find_files
+from vcap_lib.report.rows import Row, StudyInfo
 from vcap_lib.report.videos import write_comparison_page
 from vcap_lib.study.loading import packaged
 
@@ -54,9 +58,10 @@ def compared(folder, references, a, b, videos=None):
     sides = []
     for name, texts in (("old", a), ("new", b)):
         said = {video: [Event((text,))] for video, text in texts.items()}
-        sides.append((Path(f"{name}.json"), said, score(said, references, "paragraph", meteor=False)))
-    write_comparison_page(folder / "a #1/page.html", references, *sides, videos)
-    return (folder / "a #1/page.html").as_uri(), [result for *_, result in sides]
+        sides.append([(Path(f"{name}.json"), said, score(said, references, "paragraph", meteor=False))])
+    files = find_files(a, videos) if videos else {}
+    write_comparison_page(folder / "a #1/page.html", references, *sides, files)
+    return (folder / "a #1/page.html").as_uri(), [result for ((*_, result),) in sides]
 
 
 def test_a_demo_video_is_decoded(page, tmp_path):
@@ -101,6 +106,74 @@ def test_a_system_s_worst_video_is_found_among_many_and_text_stays_text(page, tm
     for words, found in [("Man", ["v7"]), ("noth* woman", ["v41"]), ("v69", ["v69"]), ("([", [])]:
         page.fill("#search", words)
         assert ids.all_inner_texts() == found
+
+
+def test_the_systems_swap_a_fall_in_repetition_is_a_gain_and_the_address_keeps_it_all(page, tmp_path):
+    truth = {f"video{at}": "a man holds it up" for at in range(10, 80)} | {"video7": "a video of a dog"}
+    references = [Video(name, (Event((text,)),)) for name, text in truth.items()]
+    repeating = "a man holds it " * 3
+    address, _ = compared(tmp_path, references, truth | {"video20": repeating}, truth | {"video30": repeating})
+    page.goto(address)
+    ids = page.locator("h2 b")
+    page.select_option("#metric", "RE-4")
+    page.select_option("#order", "gain")
+    assert ids.first.inner_text() == "video20" and "gain +0." in page.locator("h2").first.inner_text()
+    page.select_option("#other", "B: new")
+    assert page.input_value("#system") == "A: old" and ids.first.inner_text() == "video30"
+    page.click(".next")
+    second_page = ids.all_inner_texts()
+    page.reload()
+    assert ids.all_inner_texts() == second_page and page.input_value("#metric") == "RE-4"
+    for words, found in [("video", ["video7"]), ("Video21", ["video21"])]:
+        page.fill("#search", words)
+        assert ids.all_inner_texts() == found
+    page.goto(f"{address}#system=gone&metric=gone&page=99")
+    page.wait_for_function("document.querySelectorAll('article').length === 11")
+    assert (page.input_value("#system"), page.input_value("#other")) == ("B: new", "A: old")
+
+
+def test_the_export_holds_every_video_that_matches_and_no_formula(page, tmp_path):
+    truth = {f"v{at}": "a dog runs" if at < 40 else "a cat sits" for at in range(50)}
+    references = [Video(name, (Event((text,)),)) for name, text in truth.items()]
+    page.goto(compared(tmp_path, references, truth, truth | {"v5": '=1+1, "so"'})[0] + "#search=dog")
+    with page.expect_download() as saving:
+        page.click("#export")
+    with saving.value.path().open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert len(rows) == 40 and rows[0]["video"] == "v5" and rows[0]["B: new: caption"] == """'=1+1, "so\""""
+    assert float(rows[0]["gain"]) == -float(rows[0]["A: old: CIDEr-D"]) < 0
+
+
+def test_on_a_phone_a_row_of_the_report_leads_to_its_worst_videos_and_the_bars_stay_in_view(page, tmp_path):
+    videos = [Video(f"v{at}", (Event((f"a dog runs {'b' * (at + 1)}",)),)) for at in range(12)]
+    rows = []
+    for worst, (name, seed) in enumerate([("base", 0), ("base", 1), ("x@a=1,b=2+beam", 0), ("other", 0)]):
+        said = {video.id: list(video.events) for video in videos} | {f"v{worst}": [Event((MARKUP,))]}
+        result = score(said, videos, "paragraph", meteor=False)
+        result.scores["METEOR"] = 0
+        facts = {"selector": "", "split": "test", "protocol": "paragraph", "listed_videos": 12, "baseline": "base"}
+        rows.append(
+            Row(name=name, variant=name, seed=seed, result=result, predictions=said.copy, videos=videos.copy, **facts)
+        )
+    write_index(tmp_path, StudyInfo(name="s", protocol="paragraph", descriptions={"base": MARKUP}), rows, version="1")
+    page.set_viewport_size({"width": 390, "height": 700})
+
+    def fits_and_keeps(bar):
+        page.evaluate("scrollTo(0, 600)")
+        return (
+            page.evaluate("document.documentElement.scrollWidth") == 390 and page.locator(bar).bounding_box()["y"] == 0
+        )
+
+    page.goto((tmp_path / "index.html").as_uri())
+    assert fits_and_keeps("nav") and page.locator("img").count() == 0
+    page.locator(".scores").get_by_text("x@a=1,b=2+beam").click()
+    first = page.locator("article").first
+    assert first.locator("h2 b").inner_text() == "v2"
+    assert first.locator(".system small").all_inner_texts() == ["x@a=1,b=2+beam", "base, seed 0"]
+    assert fits_and_keeps("header")
+    page.select_option("#system", "base, seed 1")
+    page.check("#every")
+    assert first.locator("h2 b").inner_text() == "v1" and first.locator(".system").count() == 4
 
 
 def test_a_rater_s_answers_survive_a_reload_and_are_saved_and_tallied(page, tmp_path, vcap):

@@ -96,6 +96,41 @@ def test_dense_rows_have_their_table_and_only_those_that_find_events_compete():
     assert gains == {"base": "", "b": "-5.00*\n[-5.00, -5.00]", "a": "-6.00*\n[-6.00, -6.00]"}
 
 
+def test_a_model_that_does_not_beat_constant_on_validation_is_marked_everywhere_and_never_leads():
+    study = replace(STUDY, layouts={"few": TableLayout("Few", ["lucky"], ["CIDEr-D"])})
+    rows = [row("constant", 5), row("lucky", 30), row("base", 9), row("theirs", 1, is_outside=True)]
+    rows += [row("constant", 6, split="val"), row("base", 7, split="val")]
+    rows += [row("lucky", 8, split="val"), row("lucky", 4, split="val", seed=1)]
+    rows += [row("elsewhere", 1, split="val", references="s")]
+    (board,) = leaderboards(study, rows, "test")
+    assert "base leads with 9.0 CIDEr-D, 4.00 above constant" in board.verdict()
+    assert "lucky does not beat constant" in board.verdict() and "lucky †" in board.listing()
+    assert [each.marked for each in [board, *leaderboards(study, rows, "val")]] == [["lucky"], ["lucky"], []]
+    assert len(board.tables()) == 2
+    for table in board.tables().values():
+        assert "| lucky † | 1 |" in table.markdown() and "† Does not beat constant" in table.markdown()
+        assert "lucky †" in table._repr_html_() and r"lucky $\dagger$" in table.latex() and not table.best
+
+    (board,) = leaderboards(study, [each for each in rows if each.name in ("lucky", "constant")], "test")
+    assert "there is no leader: lucky does not beat" in board.verdict()
+
+
+def test_a_model_that_finds_its_events_is_not_held_to_a_constant_that_was_given_them():
+    rows = [row("constant", 6, split="val"), row("found", 2, split="val", finds_events=True)]
+    assert leaderboards(STUDY, rows, "val")[0].marked == []
+    rows[0] = replace(rows[0], finds_events=True)
+    assert leaderboards(STUDY, rows, "val")[0].marked == ["found"]
+
+
+@pytest.mark.parametrize("name", ["base-{}", "attention-k1-consensus-{}+greedy", "advinf@learning_rate=0.004,width={}"])
+def test_twenty_rows_in_latex_are_one_float_that_leads_with_the_main_metric_under_a_short_caption(name):
+    rows = [row(name.format(at), 10 + at, at) for at in range(19)]
+    (board,) = leaderboards(replace(STUDY, notice="Made up"), [*rows, row("base", 7)], "test")
+    latex = board.tables()["all_systems"].latex()
+    assert latex.count(r"\begin{table}") == 1 and "Variant & CIDEr-D &" in latex and "+3.00{*} & base" in latex
+    assert r"\caption{All systems (tiny, 100 test videos, sentence protocol).}" in latex and "Made up." in latex
+
+
 def test_seeds_on_other_videos_are_not_averaged():
     boards = leaderboards(STUDY, [row("a", 9), row("a", 1, references="s", seed=1)], "test")
     assert [[each.scores["CIDEr-D"] for each in board.systems["a"]] for board in boards] == [[9], [1]]
@@ -149,8 +184,13 @@ def test_a_report_of_outside_systems_alone_keeps_other_videos_on_a_page_of_their
     ]
     write_index(tmp_path, StudyInfo(name="theirs", protocol="paragraph"), rows, version="1")
     report = BeautifulSoup((tmp_path / "index.html").read_text(), "html.parser")
-    assert [[line.td.text for line in table("tr")[1:]] for table in report("table")] == [["all", "lazy"], ["short"]]
+    assert [[line.td.text for line in table("tr")[1:]] for table in report.select("table.scores")] == [
+        ["all", "lazy"],
+        ["short"],
+    ]
+    assert [len(plot("circle")) for plot in report.select(".plot")] == [2, 1]
     assert "Only 2 of 4 videos have a caption, and the rest count as empty (lazy)" in report.text
-    pages = [BeautifulSoup((tmp_path / link["href"]).read_text(), "html.parser") for link in report("a")[:2]]
+    links = report.select("p > a[href^=videos]")
+    pages = [BeautifulSoup((tmp_path / link["href"]).read_text(), "html.parser") for link in links]
     assert [json.loads(page.find(id="content").text)["systems"] for page in pages] == [["all", "lazy"], ["short"]]
     assert "3 of 4 test videos" in pages[1].p.text and "seed" not in pages[1].p.text

@@ -78,3 +78,10 @@ def test_numbers_find_their_files_and_a_wrong_folder_is_refused(tmp_path):
     assert find_files(["7", "8"], tmp_path) == {"7": file}
     with pytest.raises(InputError, match="no video or folder of frames for any id, such as dog"):
         find_files(["dog"], tmp_path)
+
+
+@pytest.mark.parametrize("place", [".", "videos"])
+def test_msvd_s_ids_find_their_files_through_its_list_of_names(tmp_path, place):
+    files = [write_video(tmp_path / f"videos/{name}.avi", [0]) for name in ("-4wsu_5_15", "abc_1_2")]
+    (tmp_path / place / "youtube_mapping.txt").write_text("-4wsu_5_15 vid1\nabc_1_2 vid2\ngone_1_2 vid3\n")
+    assert find_files(["vid1", "vid2", "vid3"], tmp_path / "videos") == {"vid1": files[0], "vid2": files[1]}

@@ -128,13 +128,12 @@ class RunWithChapters(Run):
         return super().write(rows, [] if self.only else units)
 
     def draw(self, rows: list[Row], units: Sequence[Unit]) -> list[Row]:
-        if not self.notebooks:
-            return super().draw(rows, units)
-        self._execute_notebooks()
+        if self.notebooks:
+            self._execute_notebooks()
         if self.only:
             rows = self.finished()
             write_results(self.study, rows)
-        return rows
+        return super().draw(rows, units)
 
     def _execute_notebooks(self) -> None:
         """Leave the executed copies and their pages in the run's folder."""

@@ -42,8 +42,11 @@ def score(
     per_video: Annotated[Path | None, typer.Option(metavar="FILE", help="Write each video's scores as CSV.")] = None,
 ) -> None:
     """Score predictions, with 95% intervals."""
+    from vcap_lib.evaluation import read_references
+
     _require_writable(per_video, [predictions, *references, ids])
-    *_, (result,) = _score_files([predictions], references, protocol, split, ids, encoding, metric or [])
+    truth = read_references(references, split, ids, encoding)
+    _, (result,) = _score_files([predictions], truth, protocol, encoding, metric or [])
     if per_video:
         with _writing(per_video):
             write_csv(per_video, result.per_video().round(4))
@@ -74,6 +77,7 @@ def compare(
     videos: Annotated[Path | None, typer.Option(metavar="DIR", help="The videos or frames, for --html.")] = None,
 ) -> None:
     """Give B minus A on the same videos, with paired 95% intervals and p-values."""
+    from vcap_lib.evaluation import read_references
     from vcap_lib.evaluation.comparison import Comparison
 
     first, second = _files(a), _files(b)
@@ -81,7 +85,13 @@ def compare(
         raise InputError("--videos is for the page of videos. Add --html FILE")
     for output in (latex, html):
         _require_writable(output, [*first, *second, *references, ids])
-    truth, said, results = _score_files([*first, *second], references, protocol, split, ids, encoding, metric or [])
+    truth = read_references(references, split, ids, encoding)
+    video_files = {}
+    if videos:
+        from vcap_lib.report.media import find_files
+
+        video_files = find_files((video.id for video in truth), videos)
+    said, results = _score_files([*first, *second], truth, protocol, encoding, metric or [])
     comparison = Comparison(results[: len(first)], results[len(first) :])
     if latex:
         with _writing(latex):
@@ -91,7 +101,7 @@ def compare(
 
         sides = list(zip([*first, *second], said, results, strict=True))
         with _writing(html):
-            write_comparison_page(html, truth, sides[0], sides[len(first)], videos)  # each side's first seed
+            write_comparison_page(html, truth, sides[: len(first)], sides[len(first) :], video_files)
     if as_json:
         print(json.dumps(comparison.as_json(), indent=1))
         return
@@ -155,14 +165,8 @@ def _writing(output: Path) -> AbstractContextManager[None]:
 
 
 def _score_files(
-    files: list[Path],
-    references: list[Path],
-    protocol: str,
-    split: str | None,
-    ids: Path | None,
-    encoding: str | None,
-    metrics: list[str],
-) -> "tuple[list[Video], list[Predictions], list[Result]]":
+    files: list[Path], videos: "list[Video]", protocol: str, encoding: str | None, metrics: list[str]
+) -> "tuple[list[Predictions], list[Result]]":
     from vcap_lib import evaluation
     from vcap_lib.data import read_predictions
     from vcap_lib.evaluation.java import shared_meteor
@@ -172,7 +176,6 @@ def _score_files(
     results = []
     with shared_meteor() as meteor:
         meteor.start()
-        videos = evaluation.read_references(references, split, ids, encoding)
         systems = [read_predictions(file, [video.id for video in videos], encoding) for file in files]
         for file, predictions in zip(files, systems, strict=True):
             try:
@@ -181,7 +184,7 @@ def _score_files(
                 raise InputError(f"{file}: {error}") from None
             for warning in results[-1].warnings:
                 say(f"warning: {file}: {warning}")
-    return videos, systems, results
+    return systems, results
 
 
 def _width(result: "Result") -> int:

@@ -6,10 +6,12 @@ from math import ceil
 
 # In points. The text of `article` on A4 is 345 by 598, and other classes have more.
 _WIDTH = 345
-_HEIGHT = 570
-_LINE = 11
+_HEIGHT = 590
+_LINE = 10
+_GAP = 2  # between rows, where a cell has two lines
+_AROUND = 19  # a panel's rules, and the space above it
 _PADDING = 3
-_WIDEST_CELL = 110
+_WIDEST_CELL = 135
 _SIGNS = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -20,6 +22,7 @@ _SIGNS = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "[": "{[}",  # after a line break, a bracket would open that break's optional argument
     "*": "{*}",
     "λ": r"$\lambda$",
+    "†": r"$\dagger$",
 }
 _MINUS = re.compile(r"(?<![\w.\0-])-(?=\d)")
 _BREAK = re.compile(r"([-+_=/]|[^\W_]{10}(?=\w))")
@@ -32,16 +35,7 @@ def latex_table(
 ) -> str:
     """`bold` holds places in the grid. The last `together` columns share a panel if they can."""
     label = "tab:" + (re.sub(r"[^A-Za-z0-9.]+", "-", label).strip("-.") or "scores")
-    floats: list[list[str]] = [[]]
-    room = _HEIGHT - _LINE * (2 + ceil(1.4 * _width(f"{caption} {notes}") / _WIDTH))
-    used = 0
-    for columns in _panels(grid, together):
-        for rows, height in _stretches(grid, columns, room):
-            if used + height > room and floats[-1]:
-                floats.append([])
-                used = 0
-            floats[-1].append(_tabular(grid, rows, columns, bold))
-            used += height
+    floats = [[_tabular(grid, *panel, bold) for panel in page] for page in pages(grid, caption, notes, together)]
     title = rf"\caption{{{plain(caption)}}}\label{{{label}}}"
     continued = rf"Table~\ref{{{label}}}, continued\par"
     lines = [r"% Needs \usepackage{booktabs}."]
@@ -52,6 +46,23 @@ def latex_table(
             lines.append(rf"\medskip\raggedright {plain(notes)}\par")
         lines.append(r"\end{table}")
     return "\n".join([*lines, ""])
+
+
+def pages(grid: Grid, caption: str, notes: str, together: int) -> list[list[tuple[list[int], list[int]]]]:
+    """The panels on each page, as their rows and columns."""
+    caption_height = 10 + 12 * ceil(1.15 * _width(f"Table 10: {caption}") / _WIDTH)
+    notes_height = 6 + _LINE * ceil(1.05 * _width(notes) / _WIDTH)
+    room = _HEIGHT - caption_height - notes_height
+    found: list[list[tuple[list[int], list[int]]]] = [[]]
+    used = 0
+    for columns in _panels(grid, together):
+        for rows, height in _stretches(grid, columns, room):
+            if used + height > room and found[-1]:
+                found.append([])
+                used = 0
+            found[-1].append((rows, columns))
+            used += height
+    return found
 
 
 def plain(text: str) -> str:
@@ -92,10 +103,11 @@ def _stretches(grid: Grid, columns: list[int], room: int) -> Iterator[tuple[list
 
     def height(row: int) -> int:
         cells = (_lines(grid, row, column) for column in columns)
-        return _LINE * max(sum(_wrapped(line) for line in lines) for lines in cells) + 3
+        return _LINE * max(sum(_wrapped(line) for line in lines) for lines in cells) + gap
 
+    gap = _gap(grid)
     rows: list[int] = []
-    empty = height(0) + 2 * _LINE
+    empty = height(0) + _AROUND
     used = empty
     for row in range(1, len(grid)):
         if any(grid[row][column] for column in columns[1:]) or not any(grid[row][1:]):
@@ -108,8 +120,12 @@ def _stretches(grid: Grid, columns: list[int], room: int) -> Iterator[tuple[list
     yield rows, used
 
 
+def _gap(grid: Grid) -> int:
+    return _GAP if any("\n" in cell for row in grid for cell in row) else 0
+
+
 def _wrapped(line: str) -> int:
-    return 1 if _width(line) <= _WIDEST_CELL else ceil(1.25 * _width(line) / _WIDEST_CELL)
+    return 1 if _width(line) <= _WIDEST_CELL else ceil(1.15 * _width(line) / _WIDEST_CELL)
 
 
 def _tabular(grid: Grid, rows: list[int], columns: list[int], bold: Collection[tuple[int, int]]) -> str:
@@ -123,7 +139,8 @@ def _tabular(grid: Grid, rows: list[int], columns: list[int], bold: Collection[t
 
     header, *body = (" & ".join(cell(row, column) for column in columns) + r" \\" for row in (0, *rows))
     opening = rf"\medskip\begin{{tabular}}{{l{'c' * (len(columns) - 1)}}}"
-    body_text = "\n\\addlinespace[3pt]\n".join(body)
+    between_rows = f"\n\\addlinespace[{_GAP}pt]\n" if _gap(grid) else "\n"
+    body_text = between_rows.join(body)
     return "\n".join([opening, r"\toprule", header, r"\midrule", body_text, r"\bottomrule", r"\end{tabular}\par"])
 
 

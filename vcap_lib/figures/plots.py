@@ -1,7 +1,8 @@
 """Plots of numbers: intervals, training curves, sweeps and word clusters."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import cycle
+from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,15 @@ import seaborn as sns
 from matplotlib import patheffects
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from vcap_lib.evaluation.intervals import Estimate
 from vcap_lib.figures.style import COLOURS, GREY, HEAT, PAGE_WIDTH, new_figure
 
 _MOST_WORDS = 1000
+_MARKERS = "os^Dv<>"
+_LEGEND_COLUMNS = 3
 
 
 def interval_figure(estimates: Mapping[str, Estimate], label: str, differences: bool = False) -> Figure:
@@ -57,19 +61,27 @@ def loss_figure(captioner: pd.DataFrame, discriminators: Mapping[str, pd.DataFra
     return figure
 
 
-def cross_entropy_figure(histories: Mapping[str, pd.DataFrame]) -> Figure:
-    """Plain cross-entropy on one scale, whichever loss each model was trained on."""
-    figure = new_figure()
-    training, validation = figure.subplots(1, 2, sharey=True)
-    _draw(
-        training, {name: each["cross-entropy"] for name, each in histories.items()}, "Training", "cross-entropy a word"
-    )
-    _draw(validation, {name: each["validation cross-entropy"] for name, each in histories.items()}, "Validation", "")
+def cross_entropy_figure(histories: Mapping[str, pd.DataFrame | Sequence[pd.DataFrame]]) -> Figure:
+    """Plain cross-entropy on one scale, whichever loss each model was trained on. A list has a history a seed."""
+    figure = new_figure(2.6 + 0.16 * ceil(len(histories) / _LEGEND_COLUMNS))
+    training, validation = figure.subplots(1, 2, sharex=True, sharey=True)
+    handles = []
+    for (name, seeds), colour, marker in zip(histories.items(), cycle(COLOURS), cycle(_MARKERS)):
+        for history in [seeds] if isinstance(seeds, pd.DataFrame) else seeds:
+            for axes, column in ((training, "cross-entropy"), (validation, "validation cross-entropy")):
+                points = history[column].dropna()
+                every = max(1, len(points) // 12)
+                axes.plot(points, "-", color=colour, marker=marker, markersize=3, markevery=every, linewidth=1)
+        handles.append(Line2D([], [], color=colour, marker=marker, markersize=3, label=name))
+    training.set(title="Training", xlabel="epoch", ylabel="cross-entropy a word")
+    validation.set(title="Validation", xlabel="epoch")
+    training.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    figure.legend(handles=handles, loc="outside upper center", ncols=_LEGEND_COLUMNS)
     return figure
 
 
 def _draw(axes: Axes, curves: Mapping[str, pd.Series], title: str, unit: str) -> None:
-    for (name, curve), marker in zip(curves.items(), cycle("os^Dv<>")):
+    for (name, curve), marker in zip(curves.items(), cycle(_MARKERS)):
         points = curve.dropna()
         axes.plot(points, label=name, marker=marker, markersize=3, markevery=max(1, len(points) // 12))
     axes.set(title=title, xlabel="epoch", ylabel=unit)

@@ -11,11 +11,17 @@ from vcap_lib.base.files import write_text
 from vcap_lib.evaluation.comparison import FEW_VIDEOS, Comparison, Lengths, format_p, mean_scores, runs_of
 from vcap_lib.evaluation.intervals import Estimate, difference, estimate, holm
 from vcap_lib.evaluation.scoring import Result, scored_on
-from vcap_lib.figures.latex import latex_table
+from vcap_lib.evaluation.soda import SODA
+from vcap_lib.figures.latex import latex_table, pages
 
 THESIS_METRICS = ("METEOR", "BLEU-4", "CIDEr-D", "Vocabulary", "Length", "Div-1", "Div-2", "RE-4")
 PAPER_METRICS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D")
+DAGGER = "†"
 _GAIN = "CIDEr-D gain"
+_ONE_PAGE = 20  # rows
+_DETECTABLE_NOTE = "A detectable gain is the smallest that a single comparison finds four times in five."
+_LENGTH_NOTE = "Length change: in words a video, where lengths differ by over 5%."
+_PENALTY_NOTE = "With it stands the part of the gain that comes of CIDEr-D's length penalty."
 _SIGNS = {"RE-4": -1, "Vocabulary": 0, "Length": 0}  # elsewhere, higher is better
 
 
@@ -29,6 +35,7 @@ class Table:
     label: str = ""  # for LaTeX, after "tab:"
     best: frozenset[tuple[int, int]] = frozenset()  # the row and column of each cell whose first line is bold
     notes: str = ""  # how to read it
+    marked: frozenset[str] = frozenset()  # the names of the rows that get a dagger, which the notes explain
 
     def markdown(self) -> str:
         def plain(text: str) -> str:
@@ -39,15 +46,17 @@ class Table:
             return f"**{plain(value)}** {plain(interval)}".strip() if is_best else plain(text)
 
         lines = [list(map(plain, self.header)), [":--"] + ["--:"] * (len(self.header) - 1)]
-        lines += [[cell(*each) for each in row] for row in self._marked_rows()]
+        lines += [[cell(*each) for each in row] for row in cells_of(self)]
         return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{plain(f'{self.caption} {self.notes}')}\n"
 
     def latex(self) -> str:
-        """It needs the package booktabs, and fits A4 at 9 pt."""
-        bold = {(row + 1, column) for row, column in self.best}
-        together = len(self.header) - self.first_gain()
+        """It needs the package booktabs, and is set for A4 at 9 pt. Up to twenty rows fit one page."""
+        table = main_first(self)
+        if len(table.header) > 1 and not _fits_a_page(table):
+            table = _shortened(table)
+        bold = {(row + 1, column) for row, column in table.best}
         label = self.label or self.caption[:40]
-        return latex_table([self.header, *self.rows], bold, self.caption, self.notes, label, together)
+        return latex_table(_grid(table), bold, table.caption, table.notes, label, _gain_columns(table))
 
     def first_gain(self) -> int:
         """The column at which the gains begin, or the number of columns."""
@@ -60,20 +69,76 @@ class Table:
             return f'<{tag} style="white-space: nowrap">{value}{interval and f"<br><small>{interval}</small>"}</{tag}>'
 
         head = "".join(cell(text, False, "th") for text in self.header)
-        body = "".join(f"<tr>{''.join(cell(*each) for each in row)}</tr>" for row in self._marked_rows())
+        body = "".join(f"<tr>{''.join(cell(*each) for each in row)}</tr>" for row in cells_of(self))
         table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
         below = html.escape(f"{self.caption} {self.notes}".strip())
         return f'<div class="mathjax_ignore tex2jax_ignore">{table}<p><small>{below}</small></p></div>'
-
-    def _marked_rows(self) -> list[list[tuple[str, bool]]]:
-        return [
-            [(text, (at, column) in self.best) for column, text in enumerate(row)] for at, row in enumerate(self.rows)
-        ]
 
     def save(self, path: str | Path) -> None:
         """Write `path`.md and `path`.tex."""
         write_text(Path(f"{path}.md"), self.markdown())
         write_text(Path(f"{path}.tex"), replace(self, label=self.label or Path(path).name).latex())
+
+
+def cells_of(table: Table) -> list[list[tuple[str, bool]]]:
+    """Each cell's text as it is shown, and whether it is bold."""
+    rows = []
+    for at, (name, *cells) in enumerate(table.rows):
+        shown = f"{name} {DAGGER}" if name in table.marked else name
+        rows.append([(text, (at, column) in table.best) for column, text in enumerate([shown, *cells])])
+    return rows
+
+
+def with_only(table: Table, columns: Sequence[int]) -> Table:
+    """The table with these columns, in this order."""
+    best = frozenset((row, columns.index(column)) for row, column in table.best if column in columns)
+    rows = [[row[column] for column in columns] for row in table.rows]
+    return replace(table, header=[table.header[column] for column in columns], rows=rows, best=best)
+
+
+def main_first(table: Table) -> Table:
+    """The table with its main metric, SODA_c or else CIDEr-D, after the names, and the seeds after the scores."""
+    places = {SODA: -2, "CIDEr-D": -1, "Seeds": 1}
+    gains = table.first_gain()
+    scores = sorted(range(1, gains), key=lambda at: places.get(table.header[at], 0))
+    return with_only(table, [0, *scores, *range(gains, len(table.header))])
+
+
+def _grid(table: Table) -> list[list[str]]:
+    return [table.header, *([text for text, _ in row] for row in cells_of(table))]
+
+
+def _gain_columns(table: Table) -> int:
+    """How many there are at the table's end."""
+    return len(table.header) - table.first_gain() if table.header[-1] == "over" else 0
+
+
+def _fits_a_page(table: Table) -> bool:
+    return len(pages(_grid(table), table.caption, table.notes, _gain_columns(table))) == 1
+
+
+def _shortened(table: Table) -> Table:
+    """A line for each row. Only the first score keeps its interval, and a gain takes its p-value's star.
+
+    Up to twenty rows, the last columns are left out until the table fits a page.
+    """
+    header = table.header
+    rows = []
+    for row in table.rows:
+        cells = [row[0], row[1].replace("\n", " "), *(cell.partition("\n")[0] for cell in row[2:])]
+        if "p (Holm)" in header and row[header.index("p (Holm)")].endswith("*"):
+            cells[table.first_gain()] += "*"
+        rows.append(cells)
+    notes = table.notes
+    for note in (_DETECTABLE_NOTE, _LENGTH_NOTE, _PENALTY_NOTE):
+        notes = notes.replace(note, "")
+    table = replace(table, rows=rows, notes=notes)
+
+    gains = [at for at, name in enumerate(header) if name in (f"{header[1]} gain", "over")]
+    columns = list(dict.fromkeys([0, 1, *gains, *range(table.first_gain())]))
+    while len(rows) <= _ONE_PAGE and len(columns) > 2 and not _fits_a_page(with_only(table, columns)):
+        columns.pop()
+    return with_only(table, columns)
 
 
 def score_table(
@@ -142,11 +207,11 @@ def with_gains(
     }
     notes = gain_notes(gains.values(), correction)
     if tested:
-        notes.append("A detectable gain is the smallest that a single comparison finds four times in five.")
+        notes.append(_DETECTABLE_NOTE)
     if lengths:
-        notes.append("Length change: in words a video, where lengths differ by over 5%.")
+        notes.append(_LENGTH_NOTE)
     if any(each.explained is not None for each in lengths.values()):
-        notes.append("Under it stands the part of the gain that comes of CIDEr-D's length penalty.")
+        notes.append(_PENALTY_NOTE)
     return with_columns(table, columns, notes)
 
 
@@ -212,18 +277,18 @@ def p_value(gain: Estimate) -> str:
 
 
 def comparison_table(comparison: Comparison, names: tuple[str, str], caption: str) -> Table:
-    """A row for each metric, with both systems' scores and the second's gain."""
+    """A row for each metric, with the main one first, with both systems' scores and the second minus the first."""
     sides = {"A": comparison.first, "B": comparison.second}
     means = [mean_scores(results) for results in sides.values()]
     rows = []
-    for metric, gain in comparison.gains.items():
+    metrics = sorted(comparison.gains, key=lambda metric: (metric != SODA, metric != "CIDEr-D"))
+    for metric in metrics:
+        gain = comparison.gains[metric]
         tests = [] if gain.detectable is None else [p_value(gain), number(metric, gain.detectable)]
         cells = [*(number(metric, each[metric]) for each in means), *with_interval(metric, gain, "+").split("\n")]
         rows.append([metric, *cells, *tests])
     places = {"A": 1, "B": 2}
-    best = {(at, places[side]) for at, metric in enumerate(comparison.gains) for side in best_of(sides, metric)}
-    header = ["Metric", *sides, "Gain", "95% interval", "p (Holm)", "Detectable gain"][: len(rows[0])]
-    notes = (
-        f"A: {names[0]}. B: {names[1]}. Gain: B minus A. The better score is in bold. {' '.join(comparison.notes())}"
-    )
+    best = {(at, places[side]) for at, metric in enumerate(metrics) for side in best_of(sides, metric)}
+    header = ["Metric", *sides, "B minus A", "95% interval", "p (Holm)", "Detectable gain"][: len(rows[0])]
+    notes = f"A: {names[0]}. B: {names[1]}. The better score is in bold. {' '.join(comparison.notes())}"
     return Table(caption, header, rows, best=frozenset(best), notes=notes)

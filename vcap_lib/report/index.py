@@ -1,30 +1,38 @@
-"""index.html: a run's scores, examples and figures, with links to its chapters and its pages of videos."""
+"""index.html: a run's verdict, scores, examples and figures, with links to its chapters and its pages of videos."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from matplotlib.ticker import MaxNLocator
 
 from vcap_lib.base.errors import some
 from vcap_lib.base.files import write_text
-from vcap_lib.figures.tables import Table
+from vcap_lib.data.predictions import with_ids_of
+from vcap_lib.figures.tables import Table, cells_of, main_first, with_only
 from vcap_lib.report.chapters import chapter_titles
-from vcap_lib.report.leaderboard import Leaderboard, leaderboards
+from vcap_lib.report.leaderboard import BELOW_CONSTANT, Leaderboard, leaderboards
+from vcap_lib.report.media import screens
 from vcap_lib.report.rows import Row, StudyInfo
 from vcap_lib.report.templates import filled
 from vcap_lib.report.videos import write_videos_page
 from vcap_lib.text.phrases import dangling_share
 
-_SECTIONS = {
-    "paragraph_": (
-        "Examples",
-        "Frames of validation videos, with the captions that the models wrote and the true ones.",
-    ),
-    "timeline_": ("Events", "The true events of validation videos, and those that were found and described."),
-    "retrieval_": ("Retrieval", "An event's middle frame, and the bank entries nearest to it."),
-    "attention_": ("Attention over phrases", "The weight on each retrieved phrase while each word was written."),
-    "sweep_": ("Sweeps", "Each combination on validation. Only the starred one was scored on test."),
-    "loss_": ("Losses", "How each model's training went."),
+_EXAMPLES = 3
+_SYSTEMS_IN_EXAMPLES = 4
+# By the first word of a figure's name. Any other figure is a chapter's own.
+_FIGURES = {
+    "intervals": "Scores with intervals",
+    "losses": "Losses of comparable models",
+    "sweep": "Sweep on validation",
+    "timeline": "True and found events",
+    "paragraph": "Frames and captions",
+    "retrieval": "Nearest bank entries",
+    "attention": "Attention over phrases",
+    "loss": "Training curves",
 }
 
 
@@ -35,66 +43,133 @@ def write_index(
 
     The pages of videos open on the row named `first`. `remarks` say what was repaired or skipped.
     """
-    boards = leaderboards(study, rows, "test")
+    on_test = leaderboards(study, rows, "test")
+    on_validation = leaderboards(study, rows, "val")
+    boards = [*on_test, *on_validation]
+    pages = {_page(board): _write_videos(folder / _page(board), board, first) for board in boards}
+    tables = {board: board.tables() for board in boards}
     figures = sorted(file.stem for file in (folder / "figures").glob("[!.]*.png"))
-    sections = [(*about, [name for name in figures if name.startswith(start)]) for start, about in _SECTIONS.items()]
-    pages = {}
-    for board in [*boards, *leaderboards(study, rows, "val")]:
-        page = f"videos_{board.split}{board.suffix}.html"
-        pages[page] = _write_videos(folder / page, board, first)
-    variants = {row.name: row.variant for row in rows}
-    shown = [variants[name] for board in boards for name in board.systems]
     tested = [row for row in rows if row.split == "test"]
     text = filled(
         Path(__file__).with_name("index.html"),
         study=study,
         pages=pages,
-        boards=boards,
-        parts=_scores_and_gains,
-        descriptions={name: study.descriptions.get(name, "") for name in shown},
-        sections=[section for section in sections if section[-1]],
+        boards=[_shown(board, tables[board]) for board in boards],
+        below_constant=BELOW_CONSTANT,
+        losses=[name for name in figures if name.startswith("losses_")],
+        examples=_examples((on_validation or on_test)[0], folder) if boards else None,
+        figures=[(name, title) for kind, title in _FIGURES.items() for name in figures if _kind(name) == kind],
+        other_figures=[name for name in figures if _kind(name) not in _FIGURES],
+        tables={
+            name + ("_val" if board.split == "val" else ""): main_first(table)
+            for board in boards
+            for name, table in tables[board].items()
+        },
+        cells_of=cells_of,
         chapters=chapter_titles(folder / "notebooks"),
-        figures=figures,
-        tables=sorted(file.stem for file in (folder / "tables").glob("[!.]*.md")),
         remarks=[*remarks, *_warnings(tested), *_endings(tested)],
         version=version,
     )
     write_text(folder / "index.html", text)
 
 
+def _kind(figure: str) -> str:
+    return figure.partition("_")[0]
+
+
+def _page(board: Leaderboard) -> str:
+    return f"videos_{board.split}{board.suffix}.html"
+
+
+def _first_seeds(board: Leaderboard) -> dict[str, Row]:
+    """Each system's row with the lowest seed, from the highest score down."""
+    rows = sorted(board.rows, key=lambda row: row.seed)
+    return {name: next(row for row in rows if row.name == name) for name in board.systems}
+
+
+def _run_name(board: Leaderboard, row: Row) -> str:
+    """What the page of videos calls the row."""
+    name = board.label(row.name)
+    return f"{name}, seed {row.seed}" if len(board.systems[row.name]) > 1 else name
+
+
+def _description(board: Leaderboard, row: Row) -> str:
+    if row.name != row.variant:
+        return f"{row.variant}, with the selector {row.selector}."
+    return board.study.descriptions.get(row.name, "")
+
+
 def _write_videos(page: Path, board: Leaderboard, first: str) -> str:
-    """Write the page with the lowest seed of each system, `first` and its baseline ahead. Returns a link's text."""
-    baseline = next((row.baseline for row in board.rows if row.name == first), None)
-    shown: dict[str, Row] = {}
-    for row in sorted(board.rows, key=lambda row: (row.name != first, row.name != baseline, "+" in row.name, row.seed)):
-        shown.setdefault(row.name, row)
-    rows = list(shown.values())
+    """Write the page with every seed of each system, `first` and its baseline ahead. Returns a link's text."""
+    baseline = board.baselines.get(first)
+    ranking = list(board.systems)
+    rows = sorted(
+        board.rows, key=lambda row: (row.seed, row.name != first, row.name != baseline, ranking.index(row.name))
+    )
+    # An outside system's files are numbered from 0, whatever the study's seeds are.
+    ahead = [row for name in (first, baseline) if (row := _first_seeds(board).get(name or ""))]
+    runs = {_run_name(board, row): row for row in [*ahead, *rows]}
     what = "validation videos" if board.split == "val" else f"{board.split} videos"
     if board.suffix:
-        what += f" of {some(shown, 3)}"
+        what += f" of {some(board.systems, 3)}"
     notes = [board.study.notice, board.title]
-    if seeds := sorted({row.seed for row in rows if not row.is_outside}):
-        notes.append(f"Captions and scores are of one run of each system: seed {' or '.join(map(str, seeds))}")
+    if board.marked:
+        notes.append(BELOW_CONSTANT)
     write_videos_page(
         page,
         rows[0].videos(),
-        {row.name: (row.predictions(), row.result) for row in rows},
-        {name: file for row in reversed(rows) for name, file in row.files().items()},
+        {name: (row.predictions(), row.result) for name, row in runs.items()},
+        {name: file for row in _first_seeds(board).values() for name, file in row.files().items()},
         title=f"{board.study.name}: {what}",
         note=" ".join(f"{note}." for note in notes if note),
+        about={name: _description(board, row) for name, row in runs.items()},
+        report="index.html",
         folder_fps=rows[0].folder_fps,
     )
     return what
 
 
-def _scores_and_gains(table: Table, about: str) -> list[Table]:
-    """The table in parts that fit a page: the scores, and the gains if it has any."""
+def _shown(board: Leaderboard, tables: dict[str, Table]) -> dict[str, Any]:
+    """What the page needs for a board's plot and tables."""
+    rows = _first_seeds(board)
+    links = {}
+    for name, row in rows.items():
+        state = {"system": _run_name(board, row), "metric": board.metric, "order": "lowest"}
+        if name in board.baselines:
+            state["other"] = _run_name(board, rows[board.baselines[name]])
+        links[name] = f"{_page(board)}#{urlencode(state)}"
+    estimates = board.estimates()
+    lowest = min(each.low for each in estimates.values())
+    highest = max(each.high for each in estimates.values())
+    summaries = [table for name, table in tables.items() if name not in board.study.layouts]
+    return {
+        "board": board,
+        "estimates": estimates,
+        "ticks": MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(lowest, max(highest, lowest + 1)),
+        "links": links,
+        "descriptions": {name: _description(board, row) for name, row in rows.items()},
+        "tables": [_scores_and_gains(main_first(table)) for table in summaries],
+    }
+
+
+def _scores_and_gains(table: Table) -> tuple[Table, Table]:
+    """The table in two parts that fit a page. The second has only the rows with a gain, and may have none."""
     at = table.first_gain()
-    if at == len(table.header):
-        return [table]
-    scores = replace(table, header=table.header[:at], rows=[row[:at] for row in table.rows], notes="")
-    gains = [[row[0], *row[at:]] for row in table.rows if row[at]]
-    return [scores, Table(f"Gains on {about}.", [table.header[0], *table.header[at:]], gains, notes=table.notes)]
+    gains = with_only(table, [0, *range(at, len(table.header))])
+    return with_only(table, range(at)), replace(gains, rows=[row for row in gains.rows if any(row[1:])])
+
+
+def _examples(board: Leaderboard, folder: Path) -> dict[str, Any]:
+    """The board's first videos, with what its first systems wrote."""
+    rows = list(_first_seeds(board).values())[:_SYSTEMS_IN_EXAMPLES]
+    videos = rows[0].videos()
+    ids = [video.id for video in videos]
+    return {
+        "board": board,
+        "videos": videos[:_EXAMPLES],
+        "screens": screens(videos[:_EXAMPLES], rows[0].files(), folder, rows[0].folder_fps),
+        "captions": {_run_name(board, row): with_ids_of(row.predictions(), ids) for row in rows},
+    }
 
 
 def _warnings(rows: Sequence[Row]) -> Iterator[str]:

@@ -8,15 +8,17 @@ from statistics import fmean
 
 import pandas as pd
 
-from vcap_lib.base.errors import InputError
+from vcap_lib.base.errors import InputError, some
 from vcap_lib.evaluation.comparison import Lengths, format_p, mean_scores, runs_of
-from vcap_lib.evaluation.intervals import ENOUGH_VIDEOS, Estimate, difference, holm
+from vcap_lib.evaluation.intervals import ENOUGH_VIDEOS, Estimate, difference, estimate, holm
 from vcap_lib.evaluation.scoring import Result, scored_on
 from vcap_lib.evaluation.soda import SODA
 from vcap_lib.evaluation.statistics import added_names
-from vcap_lib.figures.tables import Table, gain_notes, score_table, with_columns, with_gains, with_interval
+from vcap_lib.figures.tables import DAGGER, Table, gain_notes, score_table, with_columns, with_gains, with_interval
 from vcap_lib.report.rows import Row, StudyInfo, scores_frame
 
+CONSTANT = "constant"  # the row that gives every video one caption
+BELOW_CONSTANT = f"{DAGGER} Does not beat {CONSTANT}, one caption for every video, on validation"
 _MAIN_METRICS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D", "Div-2", "RE-4")
 _DENSE_METRICS = ("Precision", "Recall", "F1", "METEOR", "CIDEr-D", SODA)
 _CORRECTION = "for all of the study's comparisons on these videos"
@@ -31,16 +33,15 @@ def leaderboards(study: StudyInfo, rows: Sequence[Row], split: str) -> list["Lea
 
     The first is the main one: of the study's protocol, with its baseline, or else on the most videos.
     """
-    groups = defaultdict(list)
-    for row in rows:
-        if row.split == split:
-            groups[scored_on(row.result)].append(row)
 
     def precedence(group: list[Row]) -> tuple[bool, bool, int]:
         has_baseline = any(row.name == study.baseline for row in group)
         return group[0].protocol == study.protocol, has_baseline, group[0].result.coverage["reference_videos"]
 
-    ordered = sorted(groups.values(), key=precedence, reverse=True)
+    below: set[str] = set()
+    for group in _alike(rows, "val"):
+        below |= Leaderboard(study, group).not_above_constant()
+    ordered = sorted(_alike(rows, split), key=precedence, reverse=True)
     boards = []
     counts: Counter[str] = Counter()
     for group in ordered:
@@ -49,18 +50,27 @@ def leaderboards(study: StudyInfo, rows: Sequence[Row], split: str) -> list["Lea
         suffix = "" if protocol == ordered[0][0].protocol else f"_{protocol}"
         if counts[protocol] > 1:
             suffix += f"_{counts[protocol]}"
-        boards.append(Leaderboard(study, group, suffix))
+        boards.append(Leaderboard(study, group, suffix, below))
     return boards
+
+
+def _alike(rows: Sequence[Row], split: str) -> list[list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        if row.split == split:
+            groups[scored_on(row.result)].append(row)
+    return list(groups.values())
 
 
 class Leaderboard:
     """The rows of one split that share their videos, references and protocol. Only such rows are ever compared.
 
     `systems` holds each name's results by seed, from the highest score down. `suffix` sets the names of its files
-    apart from those of the main one, as "_2" or "_paragraph".
+    apart from those of the main one, as "_2" or "_paragraph". `marked` names the systems that do not beat `constant`
+    on validation, and so cannot lead.
     """
 
-    def __init__(self, study: StudyInfo, rows: Sequence[Row], suffix: str = "") -> None:
+    def __init__(self, study: StudyInfo, rows: Sequence[Row], suffix: str = "", marked: Collection[str] = ()) -> None:
         self.study = study
         self.rows = list(rows)
         self.split = rows[0].split
@@ -73,7 +83,12 @@ class Leaderboard:
         for row in sorted(rows, key=lambda row: row.seed):
             systems[row.name].append(row.result)
         self.systems = _ranked(systems, "CIDEr-D")
-        self._baselines = {
+        self.marked = [name for name in self.systems if name in marked]
+        self._finders = {row.name for row in rows if row.finds_events}
+        self.metric = "CIDEr-D"  # the one that decides the lead
+        if self._finders and all(SODA in mean_scores(self.systems[name]) for name in self._finders):
+            self.metric = SODA
+        self.baselines = {
             row.name: row.baseline for row in rows if row.baseline in self.systems and row.baseline != row.name
         }
 
@@ -88,6 +103,25 @@ class Leaderboard:
     @property
     def title(self) -> str:
         return f"{self.coverage}, {self.protocol} protocol"
+
+    def label(self, name: str) -> str:
+        """The system's name, with a dagger if it is marked."""
+        return f"{name} {DAGGER}" if name in self.marked else name
+
+    def estimates(self) -> dict[str, Estimate]:
+        """Each system's score in `metric` with its interval, from the highest down."""
+        ranked = _ranked(self.systems, self.metric)
+        return {name: estimate(runs_of(results))[self.metric] for name, results in ranked.items()}
+
+    def not_above_constant(self) -> set[str]:
+        """The systems whose mean score here is at most that of `constant`, if that is a row."""
+        if CONSTANT not in self.systems:
+            return set()
+        names = {row.name for row in self.rows if row.variant != CONSTANT}
+        if CONSTANT not in self._finders:  # with the true events, it would win unfairly
+            names -= self._finders
+        floor = mean_scores(self.systems[CONSTANT])[self.metric]
+        return {name for name in names if mean_scores(self.systems[name])[self.metric] <= floor}
 
     def gain(self, first: Seeds, second: Seeds, metric: str = "CIDEr-D") -> Estimate:
         """`second` minus `first`, with the p-value that this comparison has wherever the study shows it.
@@ -114,9 +148,9 @@ class Leaderboard:
         metrics = ["F1", SODA] if self.protocol == "dense" else []
         if self._has_caption_table:
             metrics.append("CIDEr-D")
-        wanted = [(baseline, name, metric) for name, baseline in self._baselines.items() for metric in metrics]
-        (leader, *rivals), metric = self._contest()
-        wanted += [(rival, leader, metric) for rival in rivals]
+        wanted = [(baseline, name, metric) for name, baseline in self.baselines.items() for metric in metrics]
+        contest = self._contest()
+        wanted += [(rival, contest[0], self.metric) for rival in contest[1:]]
         family = {}
         for other, name, metric in wanted:
             first, second = self.systems[other], self.systems[name]
@@ -133,16 +167,25 @@ class Leaderboard:
     def _has_caption_table(self) -> bool:
         return self._is_main or self.protocol != "dense"
 
-    def _contest(self) -> tuple[list[str], str]:
-        """Who competes for the lead, best first, and in what. Rows with the true events would win unfairly."""
-        finders = {row.name: self.systems[row.name] for row in self.rows if row.finds_events}
-        if finders and all(SODA in mean_scores(results) for results in finders.values()):
-            return list(_ranked(finders, SODA)), SODA
-        return list(self.systems), "CIDEr-D"
+    def _contest(self) -> list[str]:
+        """Who competes for the lead, best first. Rows with the true events would win unfairly."""
+        names = self._finders if self.metric == SODA else self.systems
+        return [name for name in _ranked(self.systems, self.metric) if name in names and name not in self.marked]
 
     def verdict(self) -> str:
-        """A sentence on which system leads, and whether beyond chance."""
-        (leader, *rivals), metric = self._contest()
+        """A sentence on which system leads, and whether beyond chance. Another names those that cannot lead."""
+        contest = self._contest()
+        if not self.marked:
+            return self._lead(contest)
+        verb = "does" if len(self.marked) == 1 else "do"
+        reason = f"{some(self.marked)} {verb} not beat {CONSTANT}, one caption for every video, on validation"
+        if all(row.variant == CONSTANT for row in self.rows if row.name in contest):
+            return f"On {self.coverage} of {self.study.name}, there is no leader: {reason}."
+        return f"{self._lead(contest)} {reason}, and {verb} not compete for the lead."
+
+    def _lead(self, contest: Sequence[str]) -> str:
+        leader, *rivals = contest
+        metric = self.metric
         own = self.systems[leader]
         where = f"On {self.coverage} of {self.study.name}"
         score = f"{mean_scores(own)[metric]:.1f} {metric}"
@@ -172,20 +215,20 @@ class Leaderboard:
         return f"{lead}, but chance could explain its lead ({test})."
 
     def tables(self) -> dict[str, Table]:
-        """The study's further tables that have rows, and the `summaries`."""
+        """The `summaries`, and the study's further tables that have rows."""
         found = {}
         outside = [row.name for row in self.rows if row.is_outside]
         for name, layout in self.study.layouts.items():
             if self._is_main and any(each in self.systems for each in layout.names):
                 found[name] = self.table([*layout.names, *outside], layout.metrics, layout.title, name)
-        return found | self.summaries()
+        return self.summaries() | found
 
     def summaries(self) -> dict[str, Table]:
         """The tables of all rows: `all_systems`, `dense` for that protocol, or both, with the board's suffix."""
         found = {}
         if self._has_caption_table:
             name = f"all_systems{self.suffix}"
-            title = "Systems on other videos or by another protocol" if self.suffix else "All systems"
+            title = "Systems scored otherwise" if self.suffix else "All systems"
             # A variant's published scores wait for its own row.
             others = [each for each in self.study.published if each not in self.study.descriptions]
             found[name] = self.table([*self.systems, *others], _MAIN_METRICS, title, name)
@@ -200,18 +243,17 @@ class Leaderboard:
         published = {}
         if self._is_main and self.split == "test":
             published = {name: self.study.published[name] for name in names if name in self.study.published}
-        caption = self._caption(title, shown, self.study.published_note if published else "")
-        table = score_table(shown, caption, _with_added(metrics, shown), published=published)
+        table = score_table(shown, "", _with_added(metrics, shown), published=published)
         baselines = {name: (other, self.systems[other]) for name, other in self._baselines_of(shown).items()}
         gains = {name: self.gain(theirs, shown[name]) for name, (_, theirs) in baselines.items()}
         table = with_gains(table, shown, baselines, gains, _CORRECTION)
-        return replace(table, label=f"{self.study.name}-{label}-{self.split}")
+        return self._described(table, title, label, self.study.published_note if published else "")
 
     def _dense_table(self, label: str) -> Table:
         """More events make a higher F1 easier, so their number stands beside it."""
         systems = _ranked(self.systems, SODA)
         metrics = [name for name in _DENSE_METRICS if any(name in each[0].scores for each in systems.values())]
-        table = score_table(systems, self._caption("Dense captioning", systems), _with_added(metrics, systems))
+        table = score_table(systems, "", _with_added(metrics, systems))
         baselines = self._baselines_of(systems)
         columns: dict[str, dict[str, str]] = {"Events": {}, "F1 gain": {}, f"{SODA} gain": {}, "over": baselines}
         for name, results in systems.items():
@@ -224,33 +266,47 @@ class Leaderboard:
                 columns[f"{metric} gain"][name] = cell.replace("\n", "*\n") if gain.beyond_chance else cell
                 gains.append(gain)
         notes = ["Events: the mean number in a video.", *gain_notes(gains, _CORRECTION)]
-        return replace(with_columns(table, columns, notes), label=f"{self.study.name}-{label}-{self.split}")
+        return self._described(with_columns(table, columns, notes), "Dense captioning", label)
 
     def _baselines_of(self, names: Collection[str]) -> dict[str, str]:
-        return {name: str(self._baselines[name]) for name in names if name in self._baselines}
+        return {name: str(self.baselines[name]) for name in names if name in self.baselines}
 
-    def _caption(self, title: str, shown: Collection[str], published_note: str = "") -> str:
+    def _described(self, table: Table, title: str, label: str, published_note: str = "") -> Table:
+        """The table with its caption, label and marks, and with notes on its rows before those on its columns."""
+        shown = [row[0] for row in table.rows]
+        marked = frozenset(shown).intersection(self.marked)
         caveats: dict[str, dict[str, None]] = defaultdict(dict)
         for row in self.rows:
             if row.name in shown:
                 for caveat in _caveats(row):
                     caveats[caveat][row.name] = None
         sentences = [
-            title,
-            f"{self.study.name}, {self.title}",
-            "Brackets hold 95% intervals over videos and seeds; gains are paired",
             self.study.notice,
-            published_note,
+            f"{BELOW_CONSTANT}; such a row is never in bold" if marked else "",
             *(f"{caveat} ({', '.join(names)})" for caveat, names in caveats.items()),
+            published_note,
+            "Brackets hold 95% intervals over videos and seeds; gains are paired",
+            table.notes,
         ]
-        return " ".join(f"{each.removesuffix('.')}." for each in sentences if each)
+        return replace(
+            table,
+            caption=f"{title or 'Scores'} ({self.study.name}, {self.title}).",
+            label=f"{self.study.name}-{label}-{self.split}",
+            best=frozenset((row, column) for row, column in table.best if shown[row] not in marked),
+            notes=" ".join(f"{each.removesuffix('.')}." for each in sentences if each),
+            marked=marked,
+        )
 
     def listing(self) -> str:
         """The main scores of each row and seed, for a terminal."""
         metrics = _DENSE_METRICS if self.protocol == "dense" else ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D", "RE-4")
         columns = ["variant", "seed", "split", *_with_added(metrics, self.systems)]
         frame = scores_frame(self.study.name, self.rows).filter(columns).round(2)
-        return f"{self.title}\n{frame.to_string(index=False)}"
+        frame["variant"] = frame["variant"].map(self.label)
+        lines = [self.title, frame.to_string(index=False)]
+        if self.marked:
+            lines.append(BELOW_CONSTANT)
+        return "\n".join(lines)
 
 
 def _caveats(row: Row) -> list[str]:

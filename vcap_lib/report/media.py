@@ -11,12 +11,14 @@ from urllib.parse import quote
 from vcap_lib.base.errors import InputError, some
 from vcap_lib.base.files import replacing
 from vcap_lib.base.progress import progress, say
+from vcap_lib.data.annotations import read_file_names
 from vcap_lib.data.media import IMAGE_SUFFIXES, VIDEO_SUFFIXES, FileFinder, files_under, matching_ids
 from vcap_lib.data.model import Video
 from vcap_lib.features.frames import event_pictures, length_of
 
 MEDIA_FOLDER = "vcap-media"
 _STILLS_OF_A_CLIP = 4
+_MSVD_NAMES = "youtube_mapping.txt"
 
 
 class Screen(TypedDict, total=False):
@@ -27,7 +29,10 @@ class Screen(TypedDict, total=False):
 
 
 def find_files(ids: Iterable[str], folder: Path) -> dict[str, Path]:
-    """Each id's file or folder of frames. As in scoring, `7010` finds `video7010.mp4`."""
+    """Each id's file or folder of frames. As in scoring, `7010` finds `video7010.mp4`.
+
+    MSVD's list of file names is read if it lies in the folder or beside it.
+    """
     ids = list(ids)
     folder = folder.expanduser()
 
@@ -37,6 +42,10 @@ def find_files(ids: Iterable[str], folder: Path) -> dict[str, Path]:
     files = listed(VIDEO_SUFFIXES) or list({file.parent for file in listed(IMAGE_SUFFIXES)} - {folder})
     finder = FileFinder(folder, files)
     names = matching_ids(ids, (file.name for file in files))
+    for mapping in (folder / _MSVD_NAMES, folder.absolute().parent / _MSVD_NAMES):
+        if mapping.is_file():
+            stated = read_file_names(mapping)
+            names |= {name: stated[theirs] for name, theirs in matching_ids(ids, stated).items() if name not in names}
     found = {name: file for name in ids if (file := finder.find(name) or finder.find(names.get(name, name)))}
     if not found:
         raise InputError(f"{folder}: holds no video or folder of frames for any id, such as {some(ids, 3)}")

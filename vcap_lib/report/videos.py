@@ -9,8 +9,11 @@ from vcap_lib.base.files import write_text
 from vcap_lib.data.model import Event, Video
 from vcap_lib.data.predictions import Predictions, with_ids_of
 from vcap_lib.evaluation.scoring import Result
-from vcap_lib.report.media import find_files, screens
+from vcap_lib.figures.tables import direction
+from vcap_lib.report.media import screens
 from vcap_lib.report.templates import filled
+
+type Seed = tuple[Path, Predictions, Result]  # a file, what it holds and how it scored
 
 
 def write_videos_page(
@@ -21,9 +24,14 @@ def write_videos_page(
     *,
     title: str,
     note: str = "",
+    about: Mapping[str, str] | None = None,
+    report: str = "",
     folder_fps: float | None = None,
 ) -> None:
-    """The page opens on the first system's worst videos, with its gain over the second."""
+    """The page opens on the first system's worst videos, with its gain over the second.
+
+    `about` holds a line on each system, and `report` is an address to link back to.
+    """
     if page.is_dir():
         raise InputError(f"{page}: is a folder. Name the page, as in {page / 'videos.html'}")
     scores = [result.per_video().set_index("video") for _, result in systems.values()]
@@ -42,22 +50,33 @@ def write_videos_page(
         }
         for video in videos
     ]
-    content = {"systems": list(systems), "metrics": metrics, "videos": rows}
-    write_text(page, filled(Path(__file__).with_name("videos.html"), title=title, note=note, content=content))
+    directions = {metric: direction(result, metric) for _, result in systems.values() for metric in result.scores}
+    content = {
+        "systems": list(systems),
+        "about": [(about or {}).get(name, "") for name in systems],
+        "metrics": metrics,
+        "directions": [directions[metric] for metric in metrics],
+        "videos": rows,
+    }
+    template = Path(__file__).with_name("videos.html")
+    write_text(page, filled(template, title=title, note=note, report=report, content=content))
 
 
 def write_comparison_page(
-    page: Path,
-    references: Sequence[Video],
-    a: tuple[Path, Predictions, Result],
-    b: tuple[Path, Predictions, Result],
-    videos: Path | None = None,
+    page: Path, references: Sequence[Video], a: Sequence[Seed], b: Sequence[Seed], files: Mapping[str, Path]
 ) -> None:
-    """`vcap compare --html`. Each side is a file, with what it holds and how it scored. Gains are B minus A."""
-    files = find_files((video.id for video in references), videos) if videos else {}
-    systems = {f"B: {b[0].stem}": b[1:], f"A: {a[0].stem}": a[1:]}
-    title = f"{a[0].stem} and {b[0].stem}"
-    write_videos_page(page, references, systems, files, title=title, note=f"A is {a[0]}, and B is {b[0]}.")
+    """`vcap compare --html`. The page opens on B's gain over A, with the first file of each."""
+    systems = {}
+    about = {}
+    for at in range(max(len(a), len(b))):
+        for side, seeds in (("B", b), ("A", a)):
+            if at < len(seeds):
+                file, predictions, result = seeds[at]
+                number = at + 1 if len(seeds) > 1 else ""
+                name = f"{side}{number}: {file.stem}"
+                systems[name] = predictions, result
+                about[name] = str(file)
+    write_videos_page(page, references, systems, files, title=f"{a[0][0].stem} and {b[0][0].stem}", about=about)
 
 
 def _lines(events: Sequence[Event], most: int | None = None) -> list[list[object]]:

@@ -1,15 +1,17 @@
-"""The report's figures, for a run without the notebooks that otherwise draw them."""
+"""The figures of every report, with the chapters or without."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from vcap_lib.base.errors import InputError
-from vcap_lib.evaluation.intervals import estimate
 from vcap_lib.figures import (
     attention_figure,
+    cross_entropy_figure,
     interval_figure,
     loss_figure,
     paragraph_figure,
@@ -17,6 +19,7 @@ from vcap_lib.figures import (
     timeline_figure,
 )
 from vcap_lib.figures.style import save_figure
+from vcap_lib.report.leaderboard import BELOW_CONSTANT
 from vcap_lib.report.rows import Row
 from vcap_lib.study.results import boards
 from vcap_lib.study.unit import Unit
@@ -31,16 +34,37 @@ def draw_figures(study: "Study", units: Sequence[Unit], rows: Sequence[Row]) -> 
     """`units` are the variants, each with one seed."""
     finding = [unit for unit in units if unit._pipeline.proposals]
     examples = [*_examples([unit for unit in units if unit not in finding]), *_timelines(finding)]
-    figures = [*_intervals(study, rows), *examples, *(each for unit in units for each in _insides(unit))]
-    for name, figure in figures:
+    insides = [each for unit in units for each in _insides(unit)]
+    for name, figure in [*_intervals(study, rows), *_losses(rows), *examples, *insides]:
         save_figure(figure, study.out / "figures" / name, study.settings.notice)
 
 
 def _intervals(study: "Study", rows: Sequence[Row]) -> Iterator[tuple[str, Figure]]:
-    for board in boards(study, rows, "val") or boards(study, rows, "test"):
-        runs = {name: [result.statistics for result in results] for name, results in board.systems.items()}
-        estimates = {name: estimate(each)["CIDEr-D"] for name, each in runs.items()}
-        yield f"intervals_{board.split}{board.suffix}", interval_figure(estimates, f"CIDEr-D on {board.title}")
+    for board in [*boards(study, rows, "val"), *boards(study, rows, "test")]:
+        estimates = {board.label(name): each for name, each in board.estimates().items()}
+        figure = interval_figure(estimates, f"{board.metric} on {board.title}")
+        if board.marked:
+            figure.axes[0].set_title(BELOW_CONSTANT, loc="left", size=7)
+        yield f"intervals_{board.split}{board.suffix}", figure
+
+
+def _losses(rows: Sequence[Row]) -> Iterator[tuple[str, Figure]]:
+    """A plot for each group of models whose cross-entropy is over the same words of the same videos."""
+    trained: dict[str, Row] = {}  # variants may share a model
+    for row in rows:
+        if row.split != "val" or row.is_outside:
+            continue
+        pipeline = row.unit._pipeline
+        if "loss" in pipeline.model.needs and pipeline.captioner.is_finished():
+            trained.setdefault(pipeline.captioner.key, row)
+    groups: dict[tuple[object, ...], dict[str, list[pd.DataFrame]]] = defaultdict(lambda: defaultdict(list))
+    for row in trained.values():
+        history = row.unit.history()
+        if "cross-entropy" in history:  # training on a reward has none
+            videos = frozenset(row.result.statistics.index)
+            groups[row.unit._pipeline.vocabulary.key, videos][row.variant].append(history)
+    for number, histories in enumerate(groups.values(), 1):
+        yield f"losses_{number}", cross_entropy_figure(histories)
 
 
 def _shown_split(unit: Unit) -> str:
