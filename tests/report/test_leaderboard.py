@@ -129,6 +129,7 @@ def test_twenty_rows_in_latex_are_one_float_that_leads_with_the_main_metric_unde
     latex = board.tables()["all_systems"].latex()
     assert latex.count(r"\begin{table}") == 1 and "Variant & CIDEr-D &" in latex and "+3.00{*} & base" in latex
     assert r"\caption{All systems (tiny, 100 test videos, sentence protocol).}" in latex and "Made up." in latex
+    assert "Detectable gain" in latex.splitlines()[-1] and latex.splitlines()[-1].startswith("%")
 
 
 def test_seeds_on_other_videos_are_not_averaged():

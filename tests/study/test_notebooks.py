@@ -51,7 +51,7 @@ def out(tmp_path_factory):
 
 def test_the_report_links_every_chapter_and_no_missing_file(out):
     page = (out / "index.html").read_text()
-    links = re.findall(r'(?:href|src)="([^"]+)"', page)
+    links = re.findall(r'(?:href|src)="([^"#]+)', page)
     assert {f"notebooks/{name}.html" for name in all_notebooks()} <= set(links) and "Generated data" in page
     assert [link for link in links if not (out / link).exists()] == []
 

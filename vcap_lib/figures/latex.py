@@ -71,7 +71,8 @@ def plain(text: str) -> str:
 
 def _width(line: str) -> float:
     """Of Computer Modern at 9 pt, rounded up."""
-    widths = ((r"[ .,\[\]()ijlft]", 3.2), (r"[MW%]", 9.5), (r"[-+<>=A-Zmw]", 7.3), (r"[\da-z]", 4.9), (r".", 7.3))
+    line = _MINUS.sub("+", line)  # a minus is as wide as a plus, and a hyphen is narrow
+    widths = ((r"[- .,\[\]()ijlft]", 3.2), (r"[MW%]", 9.5), (r"[+<>=A-Zmw]", 7.3), (r"[\da-z]", 4.9), (r".", 7.3))
     return sum(next((width for signs, width in widths if re.match(signs, sign)), 0) for sign in line)
 
 

@@ -19,6 +19,7 @@ PAPER_METRICS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "C
 DAGGER = "†"
 _GAIN = "CIDEr-D gain"
 _ONE_PAGE = 20  # rows
+_LEFT_OUT_FIRST = ("Vocabulary", "Length", "Div-1", "Div-2", "RE-4", "Seeds")
 _DETECTABLE_NOTE = "A detectable gain is the smallest that a single comparison finds four times in five."
 _LENGTH_NOTE = "Length change: in words a video, where lengths differ by over 5%."
 _PENALTY_NOTE = "With it stands the part of the gain that comes of CIDEr-D's length penalty."
@@ -56,7 +57,10 @@ class Table:
             table = _shortened(table)
         bold = {(row + 1, column) for row, column in table.best}
         label = self.label or self.caption[:40]
-        return latex_table(_grid(table), bold, table.caption, table.notes, label, _gain_columns(table))
+        text = latex_table(_grid(table), bold, table.caption, table.notes, label, _gain_columns(table))
+        if left_out := [name for name in self.header if name not in table.header]:
+            text += f"% Left out for room: {left_out!a}\n"
+        return text
 
     def first_gain(self) -> int:
         """The column at which the gains begin, or the number of columns."""
@@ -135,7 +139,8 @@ def _shortened(table: Table) -> Table:
     table = replace(table, rows=rows, notes=notes)
 
     gains = [at for at, name in enumerate(header) if name in (f"{header[1]} gain", "over")]
-    columns = list(dict.fromkeys([0, 1, *gains, *range(table.first_gain())]))
+    scores = sorted(range(2, table.first_gain()), key=lambda at: header[at] in _LEFT_OUT_FIRST)
+    columns = list(dict.fromkeys([0, 1, *gains, *scores]))
     while len(rows) <= _ONE_PAGE and len(columns) > 2 and not _fits_a_page(with_only(table, columns)):
         columns.pop()
     return with_only(table, columns)

@@ -96,9 +96,10 @@ class Leaderboard:
     def coverage(self) -> str:
         """As in "2,990 test videos", or "2,950 of 2,990 test videos" where some of the split's are missing."""
         listed = max(row.listed_videos for row in self.rows)
+        split = "validation" if self.split == "val" else self.split
         if self._videos < listed:
-            return f"{self._videos:,} of {listed:,} {self.split} videos"
-        return f"{self._videos:,} {self.split} videos"
+            return f"{self._videos:,} of {listed:,} {split} videos"
+        return f"{self._videos:,} {split} videos"
 
     @property
     def title(self) -> str:
