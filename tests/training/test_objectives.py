@@ -109,7 +109,7 @@ def test_a_continuation_that_cannot_work_is_refused_before_any_training(study_fi
     study = Study(study_file, out=tmp_path / "run")
     with pytest.raises(InputError, match=cause):
         study.unit("advinf", 0, overrides).history()
-    assert study._cache.seconds == {}
+    assert study._builder.seconds == {}
 
 
 def test_a_metric_on_which_lower_is_better_is_subtracted(tmp_path):
