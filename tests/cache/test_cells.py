@@ -61,6 +61,16 @@ def test_an_own_module_s_variables_and_the_code_behind_an_object_are_in_the_key(
     assert CellPart(partial(importlib.reload(cell("own_words")).say, count=2)) != before
 
 
+def test_a_constant_from_before_an_edit_is_not_taken_for_the_edited_one(cell, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (file := tmp_path / "own_prompts.py").write_text("WORD = 'dog'\ndef say(): return WORD")
+    cell("from own_prompts import say\ndef describe(event): return [say()]")
+    file.write_text("WORD = 'horse'\ndef say(): return WORD")
+    before_a_restart = CellPart(cell("describe"))
+    del sys.modules["own_prompts"]
+    assert CellPart(cell("from own_prompts import say\ndescribe")) != before_a_restart
+
+
 @pytest.fixture
 def unit(study_file, tmp_path):
     study = Study(study_file, out=tmp_path / "run")
@@ -75,11 +85,11 @@ def test_a_live_kernel_never_stores_or_shows_the_answers_of_other_code_or_values
     manager, client = start_new_kernel(cwd=tmp_path, startup_timeout=300)
 
     def run(source):
-        """What it prints, or else its error."""
+        """The last line that it prints, or else its error."""
         messages = []
         reply = client.execute_interactive(source, output_hook=messages.append, timeout=600)["content"]
         printed = [each["content"]["text"] for each in messages if each["content"].get("name") == "stdout"]
-        return reply.get("evalue") or "".join(printed).strip()
+        return reply.get("evalue") or "".join(printed).strip().rpartition("\n")[2]
 
     define = "def describe(event): return [f'{SKIP} dogs']"
     make = "unit = study.unit('advinf', 0, {'captioner': describe})"
@@ -203,5 +213,7 @@ def test_parts_from_cells_train_and_outlive_their_kernel_in_a_saved_model(cell, 
     cell("%reset -f")
     video = units[0].videos("val")[0]
     for folder, predictions in zip(folders, expected, strict=True):
-        said = Model(folder).caption(units[0].file(video), [(event.start, event.end) for event in video.events])
+        said = Model(folder, trust_code=True).caption(
+            units[0].file(video), [(event.start, event.end) for event in video.events]
+        )
         assert list(said.events) == predictions[video.id]

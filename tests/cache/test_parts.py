@@ -83,6 +83,14 @@ def test_the_folder_that_holds_the_code_can_be_its_checkpoint(run, write):
         assert said(run("captioner=model/run.py:describe", "options.folder=model")) == word
 
 
+def test_a_checkpoint_that_is_listed_only_after_it_has_changed_is_loaded_again(run, write):
+    write("own.py", CACHED + "def describe(event): return [load('best.ckpt')]")
+    write("best.ckpt", "dog")
+    assert said(run()) == "dog"
+    write("best.ckpt", "cat")
+    assert said(run("depends_on=[best.ckpt]")) == "cat"
+
+
 def test_depends_on_refuses_what_is_absent_or_holds_the_results(run, write, tmp_path):
     write("own.py", SAYS)
     for name, cause in (("absent.pt", "no such file"), (tmp_path, "holds the study's results")):

@@ -33,7 +33,7 @@ def test_a_changed_setting_or_file_reruns_exactly_what_follows(study_file, tmp_p
     assert made(run(study_file, tmp_path, "k_aux=2")) == later
     with study_file.with_name("glove.txt").open("a") as vectors:
         vectors.write("zebra 1 2 3 4 5\n")
-    assert made(run(study_file, tmp_path)) == {"orders", "phrases"} | later
+    assert made(run(study_file, tmp_path)) == {"neighbours", "orders", "phrases"} | later
 
 
 def test_force_names_a_stage_and_all_that_follows(study_file, tmp_path):
@@ -90,7 +90,7 @@ def test_two_runs_share_one_cache(study_file, tmp_path):
     processes = [subprocess.Popen(each, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) for each in commands]
     (first, first_log), (second, second_log) = (process.communicate() for process in processes)
     assert [process.returncode for process in processes] == [0, 0] and first == second
-    assert (first_log + second_log).count("making captioner") == 1
+    assert sum(", validation cross-entropy" in log for log in (first_log, second_log)) == 1  # only one has trained
 
 
 def test_two_processes_under_torchrun_train_the_weights_of_one(study_file, tmp_path):
@@ -163,7 +163,7 @@ def test_asking_writes_nothing(vcap, study_file, tmp_path):
     def ask():
         before = {path: path.stat().st_ctime_ns for path in tmp_path.rglob("*")}
         work = run(study_file, tmp_path, "selector=greedy")
-        finished = [stage.is_finished() for stage in work.targets()]
+        finished = [stage.is_finished() for stage in work.units[0]._pipeline.targets()]
         rows = len(work.study.table())
         assert vcap("run", study_file, "--out", tmp_path / "run", "--dry-run")[0] == 0
         assert {path: path.stat().st_ctime_ns for path in tmp_path.rglob("*")} == before

@@ -41,10 +41,12 @@ def made(cache):
 
 
 def test_two_jobs_give_the_results_of_one(study_file, tmp_path, capfd):
+    logs = []
     for count in (1, 2):
         study = Study(study_file, out=tmp_path / f"{count}/run", settings=["seeds=[0, 1]", "selector=visual"])
         Run(study, ["advinf"], stop_before="scores").execute(jobs=count)
-    alone, _, shared = capfd.readouterr().err.partition("in 2 jobs")
+        logs.append(capfd.readouterr().err)
+    alone, shared = logs
     assert "[advinf.seed1] making captioner" in shared and shared.count("making") == alone.count("making")
     assert made(tmp_path / "2/vcap-cache") == made(tmp_path / "1/vcap-cache") != {}
     assert (tmp_path / "2/run/tensorboard/advinf.seed1/captioner").is_dir()

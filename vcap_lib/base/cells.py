@@ -124,9 +124,6 @@ class _Module:
         own_name = str(getattr(value, "__name__", ""))
         if isinstance(value, ModuleType):
             self._write(name, f"import {value.__name__} as {name}")
-            if _is_the_users(value.__name__):  # a cell may have set `module.NAME`
-                public = {key: _literal(each) for key, each in vars(value).items() if not key.startswith("_")}
-                self._note(name, checksum(repr(public).encode()))
         elif module == self._home and _is_the_users(module) and isinstance(value, type | FunctionType):
             self._add_definition(name, value)
         elif module != "__main__" and getattr(sys.modules.get(str(module)), own_name, None) is value:
@@ -178,8 +175,11 @@ class _Module:
         for path, file in own_imports(self.source(), Path.cwd()).items():
             module = sys.modules.get(module_name(path))
             _require_unedited(module)
-            for member in vars(module).values() if module else ():
+            # Its variables may have been set from a cell, or be those from before an edit.
+            for name, member in vars(module).items() if module else ():
                 self._note_memoised(member)
+                if not name.startswith("__") and (literal := _literal(member)):
+                    self._note(f"{module_name(path)}.{name}", checksum(literal.encode()))
             self.files[path] = file.read_bytes()
             self._note(path, ast_hash(self.files[path]))
 

@@ -14,8 +14,13 @@ from vcap_lib.base.errors import InputError, some
 
 LIBRARY = Path(__file__).resolve().parents[1]
 
+
+def _read_library() -> dict[str, bytes]:
+    return {file.relative_to(LIBRARY).as_posix(): file.read_bytes() for file in LIBRARY.rglob("[!.]*.py")}
+
+
 # Python keeps running the code that it has imported, whatever happens to the files afterwards.
-_RUNNING = {file.relative_to(LIBRARY).as_posix(): file.read_bytes() for file in LIBRARY.rglob("[!._]*.py")}
+_RUNNING = _read_library()
 
 _OPENS_A_LOG = re.compile(
     r"(open\(\w+, |[\w.]+(\(\w+\))?\.open\()(mode=)?'a[bt]?'|logging\.(FileHandler|basicConfig)\("
@@ -107,9 +112,11 @@ def _library_file(name: str) -> str | None:
 def require_unedited_library() -> None:
     """For a notebook, whose kernel would otherwise show the results of the code as it was before an edit."""
     edited = []
-    for file, source in _RUNNING.items():
-        now = (LIBRARY / file).read_bytes() if (LIBRARY / file).exists() else b""
-        if now != source and ast_hash(now, with_docstrings=False) != ast_hash(source, with_docstrings=False):
+    on_disk = _read_library()
+    for file in on_disk | _RUNNING:
+        now = on_disk.get(file, b"")
+        then = _RUNNING.get(file, b"")
+        if now != then and ast_hash(now, with_docstrings=False) != ast_hash(then, with_docstrings=False):
             edited.append(f"{LIBRARY.name}/{file}")
     if edited:
         raise InputError(f"{some(edited)} has changed since it was imported. Restart the kernel")
@@ -118,7 +125,7 @@ def require_unedited_library() -> None:
 def only_appends_to(source: bytes, name: str) -> bool:
     """Whether the source uses this variable for nothing but to open a log, as in `open(name, "a")`."""
     uses = set()
-    harmless = set()
+    harmless: set[ast.AST] = set()
     for node in ast.walk(_parse(source)):
         if isinstance(node, ast.Name) and node.id == name:
             uses.add(node)

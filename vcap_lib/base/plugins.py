@@ -3,6 +3,7 @@
 import inspect
 import re
 import sys
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
@@ -157,6 +158,7 @@ def _import_file(file: Path, paths: Sequence[Path]) -> ModuleType:
     seen = {path: stamps(path) for path in [file, *others.values(), *paths]}
     for each in [module, *filter(None, map(sys.modules.get, map(module_name, others)))]:
         vars(each).setdefault("__stamps__", {}).update(seen)
+        vars(each).setdefault("__imported_at__", time.time_ns())
     return module
 
 
@@ -164,6 +166,9 @@ def _has_changed(module: ModuleType, paths: Sequence[Path]) -> bool:
     """Whether any of its code or of these paths is no longer as the module met it."""
     seen = vars(module).get("__stamps__")
     if seen is None:
+        return True
+    # It may have read a file before anything named that.
+    if any(written > module.__imported_at__ for path in paths if path not in seen for *_, written in stamps(path)):
         return True
     return any(stamps(path) != then for path, then in seen.items() if path.suffix == ".py" or path in paths)
 
