@@ -9,7 +9,7 @@ from gensim.models import KeyedVectors
 from vcap_lib.data import CaptionedImage
 from vcap_lib.retrieval.auxiliary import AuxiliaryText
 from vcap_lib.retrieval.bank import Bank, query_vectors, write_bank_part
-from vcap_lib.retrieval.retriever import RetrievalSettings, Retriever
+from vcap_lib.retrieval.retriever import Neighbours, RetrievalSettings, Retriever
 from vcap_lib.study import Study
 from vcap_lib.text import Phrase
 
@@ -29,7 +29,7 @@ def test_without_a_true_sentence_the_most_central_caption_is_first(tmp_path):
     write_bank_part(tmp_path / "part-0.parquet", entries, np.eye(2))
     retriever = Retriever(Bank([tmp_path]), RetrievalSettings(), lambda: vectors)
     # The summed distances are 0.63 + 0.89 for the wolf, 0.63 + 1.41 for the dog, and 0.89 + 1.41 for the car.
-    assert retriever.captions([(0, 0.9), (1, 0.1)]) == ["wolf", "dog", "car"]
+    assert Neighbours(retriever, None, [[(0, 0.9), (1, 0.1)]]).captions(0) == ["wolf", "dog", "car"]
 
 
 def test_only_training_captions_are_ordered_by_the_true_sentence(study_file, tmp_path):

@@ -45,7 +45,7 @@ def read(shared, monkeypatch, tmp_path):
 
 def test_a_score_goes_into_the_grid_s_cell_for_its_own_settings(read):
     def grid(**parameters):
-        return read("08", "models = ", "statistics = ", "grid = ", **parameters)
+        return read("08", "models = ", "results = ", "grid = ", **parameters)
 
     first = grid(clusters=10, lam=0.7)
     score = first["unit"].result("val").scores["CIDEr-D"]
