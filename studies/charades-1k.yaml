@@ -1,7 +1,7 @@
 description: 1,334 Charades videos with timed sentences, on stored CLIP features. The bank is the training events.
 notice: A subset of Charades-STA; its scores match no published table
 sources:
-  charades-1k: a subset of Charades-STA in ActivityNet's layout; docs/data.md describes it
+  charades-1k: a subset of Charades-STA with CLIP features, which `vcap fetch charades-1k` puts together
 run: [attention-k1, advinf]
 protocol: sentence
 metrics: [SBERT]

@@ -1,10 +1,10 @@
 description: 1,000 MSR-VTT clips with 20 captions each. The bank is 2,370 Flickr8k and COCO images.
 notice: A subset of MSR-VTT; its scores match no published table
 sources:
-  msrvtt-1k: a subset of MSR-VTT's test clips; docs/data.md gives its layout
-  msrvtt-text: the captions of MSR-VTT's official training clips, as lines of id, tab, caption
-  flickr-2k: 2,000 images of Flickr8k with Flickr8k.token.txt
-  coco-370: 370 images of COCO (https://cocodataset.org) with their captions
+  msrvtt-1k: a subset of MSR-VTT's test clips, which `vcap fetch` cannot get; docs/data.md gives its layout
+  msrvtt-text: the captions of MSR-VTT's official training clips, which `vcap fetch msrvtt-text` downloads
+  flickr-2k: 2,000 images of Flickr8k with their captions, which `vcap fetch flickr-2k` downloads
+  coco-370: 370 images of COCO with their captions, which `vcap fetch coco-370` downloads
 run: [attention-k1, advinf]
 protocol: sentence
 metrics: [SBERT]

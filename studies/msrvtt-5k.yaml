@@ -3,12 +3,12 @@ description: >-
   The systems are a public repository's logged runs.
 notice: A subset of MSR-VTT; its scores match no published table
 sources:
-  msrvtt-5k/published: outputs from the repository HaydenFaulkner/Attributes_SVO_Video_Captioning; see docs/data.md
-  msrvtt-5k: a subset of MSR-VTT in its official split; docs/data.md gives its layout
-  msrvtt-text: the captions of MSR-VTT's official training clips, as lines of id, tab, caption
-  conceptual-captions: the validation captions of Conceptual Captions (Sharma et al., 2018), without images
-  flickr-2k: 2,000 images of Flickr8k with Flickr8k.token.txt
-  coco-370: 370 images of COCO (https://cocodataset.org) with their captions
+  msrvtt-5k/published: outputs from HaydenFaulkner/Attributes_SVO_Video_Captioning, which `vcap fetch msrvtt-5k` downloads
+  msrvtt-5k: a subset of MSR-VTT in its official split, which `vcap fetch msrvtt-5k` puts together
+  msrvtt-text: the captions of MSR-VTT's official training clips, which `vcap fetch msrvtt-text` downloads
+  conceptual-captions: the validation captions of Conceptual Captions, which `vcap fetch conceptual-captions` downloads
+  flickr-2k: 2,000 images of Flickr8k with their captions, which `vcap fetch flickr-2k` downloads
+  coco-370: 370 images of COCO with their captions, which `vcap fetch coco-370` downloads
 run: [transformer, advinf]
 protocol: sentence
 metrics: [SBERT]
@@ -19,6 +19,7 @@ systems:
 
 data:
   annotations: msrvtt-5k/videodatainfo.json
+  videos: msrvtt-5k/frames
 streams:
   appearance: {backbone: google/siglip-base-patch16-224, frames: 4, file: msrvtt-5k/features/siglip.h5}
 banks:

@@ -1,7 +1,7 @@
 description: 600 YouCook2 videos, three steps each and one still a step. The bank is the training steps.
 notice: A subset of YouCook2; its scores match no published table
 sources:
-  youcook2-600: a subset of YouCook2 (http://youcook2.eecs.umich.edu); docs/data.md gives its layout
+  youcook2-600: a subset of YouCook2 with stills, which `vcap fetch` cannot get; docs/data.md gives its layout
 run: [attention-k1, advinf]
 protocol: sentence
 metrics: [SBERT]

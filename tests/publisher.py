@@ -11,6 +11,7 @@ from functools import cache
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import av
+import numpy as np
 from PIL import Image
 from tiny import ACTIONS, ANIMALS
 
@@ -110,6 +111,67 @@ def coco():
     return {
         "/coco/annotations_trainval2017.zip": zipped(annotations),
         "/coco/val2017.zip": zipped({f"val2017/{image['file_name']}": "" for image in images}),
+    }
+
+
+def _pair(number):
+    """Frames 2 * number and the next, side by side. A frame's grey is 20 times its number."""
+    picture = Image.new("RGB", (32, 16), (40 * number,) * 3)
+    picture.paste((40 * number + 20,) * 3, (16, 0, 32, 16))
+    picture.save(content := io.BytesIO(), "JPEG")
+    return content.getvalue()
+
+
+def msrvtt_5k():
+    def annotations(name, splits):
+        videos = [{"video_id": f"video{at}", "split": split} for at, split in splits.items()]
+        sentences = [{"video_id": f"video{at}", "caption": f"a  clip {at} "} for at in reversed(splits)]
+        return zipped({f"{name}_videodatainfo.json": as_json({"videos": videos, "sentences": sentences})})
+
+    shots = {1: ["0_0"], 2: ["0_0", "0_1"], 7010: ["2_0", "2_9", "2_10", "9_0", "10_0"]}
+    pairs = {
+        f"repo/all_concat/MSR-VTT_video{clip}-shot{shot}/concat.jpg": _pair(at)
+        for clip, names in shots.items()
+        for at, shot in enumerate(names)
+    }
+    pairs["repo/test_concat/MSR-VTT_video1-shot1_0/concat.jpg"] = _pair(5)
+    train_val = annotations("train_val", {0: "train", 1: "train", 2: "validate"})
+    return {
+        "/msrvtt-text/train_val_annotation.zip": train_val,
+        "/msrvtt-5k/train_val_annotation.zip": train_val,
+        "/msrvtt-5k/test_videodatainfo.json.zip": annotations("test", {7010: "test", 7011: "test"}),
+        "/msrvtt-5k/imagecode-msrvtt-pairs.zip": zipped(dict(sorted(pairs.items()))),
+        **{f"/msrvtt-5k/{run}.json": run.encode() for run in ("lstm_1", "lstm_1_ve", "transformer_1")},
+    }
+
+
+def banks(coco_images):
+    """`coco_images` are paths such as `val2017/000000000139.jpg`."""
+    captions = {"train2017": [], "val2017": []}
+    files = {}
+    for image in [*coco_images, "val2017/000000000001.jpg"]:
+        split, name = image.split("/")
+        captions[split] += [{"image_id": int(name[:-4]), "caption": f"Cat {at}."} for at in range(6)]
+        files[f"/coco-370/{name}"] = _pair(0)
+    annotations = {f"captions_{split}.json": as_json({"annotations": each}) for split, each in captions.items()}
+    return files | {
+        "/coco-370/annotations_trainval2017.zip": zipped(annotations),
+        "/flickr-2k/Flickr8k.token.txt": b"a.jpg#0\tAn ant .\nb.jpg#0\tA bee .\n",
+        "/flickr-2k/Image-Text-Matching.zip": zipped({f"repo/data/images/{name}.jpg": _pair(0) for name in "ab"}),
+        "/conceptual-captions/Validation_GCC-1.1.0-Validation.tsv": b"a dog\thttp://localhost/1.jpg\n",
+    }
+
+
+def charades():
+    names = [letter * 5 for letter in "ABCD"]
+    np.savez(rows := io.BytesIO(), image_embeddings=np.arange(24.0).reshape(6, 4))
+    features = {f"repo/charades_sta_full_test_clip/embeddings/{name}__ViT.npz": rows.getvalue() for name in names}
+    sentences = "".join(f"{name} 3.0 5.0##person eats.\n{name} 0.0 2.0##person sits.\n" for name in names)
+    lengths = "".join(f'{name},"A, b",5.5\n' for name in names)
+    return {
+        "/charades-1k/charades_sta_test.txt": sentences.encode(),
+        "/charades-1k/Charades_v1_test.csv": f"id,script,length\n{lengths}".encode(),
+        "/charades-1k/video-moment-retrieval.zip": zipped(features),
     }
 
 

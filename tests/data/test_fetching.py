@@ -1,24 +1,31 @@
 """`vcap fetch`, against a local server alone."""
 
+import hashlib
 import io
 import json
 import shlex
 import shutil
 import tempfile
+import zipfile
+from dataclasses import replace
 from pathlib import Path
 from urllib.request import urlopen
 
+import numpy as np
 import publisher
 import pytest
 from filelock import FileLock
+from PIL import Image
 from tiny import BACKBONE, TRAINING
 
 from vcap_lib import InputError
 from vcap_lib.data import read_videos
 from vcap_lib.data.annotations import read_file_names, read_ids, read_labels
-from vcap_lib.data.banks import list_shards
+from vcap_lib.data.banks import list_shards, read_captioned_images
+from vcap_lib.data.fetching import subsets
+from vcap_lib.data.fetching.archives import checksum, unpack
 from vcap_lib.data.fetching.catalogue import BY_HAND, SOURCES, msvd_captions
-from vcap_lib.data.fetching.download import download, unpack
+from vcap_lib.data.fetching.download import download
 from vcap_lib.study import Study
 from vcap_lib.study.check import needed_paths
 from vcap_lib.study.loading import packaged
@@ -46,6 +53,22 @@ def server(monkeypatch):
 @pytest.fixture
 def fetch(vcap, server, tmp_path):
     return lambda *arguments: vcap("fetch", *arguments, "--data", tmp_path, "--mirror", server.url)
+
+
+@pytest.fixture
+def without_checksums(monkeypatch):
+    """For miniatures of files whose checksums vcap knows."""
+    sources = [
+        replace(source, downloads=tuple(replace(each, sha256="") for each in source.downloads)) for source in SOURCES
+    ]
+    monkeypatch.setattr("vcap_lib.data.fetching.plan.SOURCES", sources)
+
+
+@pytest.fixture
+def few_ids(monkeypatch):
+    lists = {"msrvtt-5k": ["video1", "video2", "video7010"], "flickr-2k": ["b.jpg"]}
+    lists |= {"charades-1k-train": ["BBBBB", "AAAAA"], "charades-1k-val": ["CCCCC"], "charades-1k-test": ["DDDDD"]}
+    monkeypatch.setattr(subsets, "ids", (lists | {"coco-370": subsets.ids("coco-370")}).get)
 
 
 def names_in(folder):
@@ -167,7 +190,7 @@ def test_msrvtt_gets_its_official_split(fetch, server, tmp_path):
     assert (tmp_path / "msrvtt/videos/video1.mp4").read_bytes() == publisher.clip(1, "mp4")
 
 
-def test_activitynet_gets_its_text_and_no_true_label_of_a_test_video(fetch, server, tmp_path):
+def test_activitynet_gets_its_text_and_no_true_label_of_a_test_video(fetch, server, tmp_path, without_checksums):
     server.files |= publisher.activitynet()
     status, out, _ = fetch("activitynet", "--yes")
     assert status == 2 and "test: 2,457 videos" in out and out.count("missing: ") == 4
@@ -226,6 +249,123 @@ def test_a_wrong_download_is_named_and_nothing_is_put_in_place(fetch, server, tm
     assert names_in(tmp_path / "youcook2") == ["downloads"] and not (tmp_path / "youcook2/.unpacking").exists()
 
 
+@pytest.mark.parametrize("options", [["--yes"], ["--dry-run"]])
+def test_a_study_that_cannot_be_completed_is_told_so(fetch, tmp_path, options):
+    status, out, err = fetch("youcook2-600", *options)
+    lacking = f"{tmp_path}/youcook2-600/annotations.json"
+    assert status == 2 and f"No address is known for {lacking}" in out and lacking in err
+    assert "Nothing to download" not in out
+
+
+def test_a_study_that_makes_its_own_data_lacks_nothing(fetch):
+    assert fetch("demo", "--dry-run")[:2] == (0, "Nothing to download.\n")
+
+
+def test_the_second_address_serves_when_the_first_is_dead(fetch, server, tmp_path):
+    first = publisher.msvd()
+    clips = {f"any/where/{name}.avi": name for name in publisher.MSVD_CLIPS}
+    server.files = first | {"/msvd/MSVD_Videos.zip": publisher.zipped(clips | {"any/trailer.avi": ""})}
+    server.cuts = [None, 1000, 0]  # the captions come whole, and then the tar breaks off for good
+    fetch("msvd", "--yes")
+    assert {file.stem: file.read_text() for file in (tmp_path / "msvd/videos").iterdir()} == {
+        name: name for name in publisher.MSVD_CLIPS
+    }
+    assert not (tmp_path / "msvd/downloads").exists()
+
+
+def test_msrvtt_comes_from_copies_of_its_second_address(fetch, server, tmp_path):
+    captions = io.BytesIO(publisher.msrvtt()["/msrvtt/msrvtt_data.zip"])
+    server.files["/msrvtt/MSRVTT_data.json"] = zipfile.ZipFile(captions).read("msrvtt_data/MSRVTT_data.json")
+    (archive := tmp_path / "msrvtt/downloads/MSRVTT_Videos.zip").parent.mkdir(parents=True)
+    archive.write_bytes(publisher.zipped({f"video/video{at}.mp4": "" for at in range(10_000)}))
+    fetch("msrvtt", "--yes", *FEW_CLIPS)
+    assert len(read_videos(tmp_path / "msrvtt/test_videodatainfo.json")) == 2990
+    assert len(names_in(tmp_path / "msrvtt/videos")) == 10_000 and archive.exists()
+    assert [path for path, _ in server.asked] == ["/msrvtt/msrvtt_data.zip", "/msrvtt/MSRVTT_data.json"]
+
+
+@pytest.mark.parametrize(("pack", "name"), [(publisher.zipped, "a.tar"), (publisher.tarred, "a.zip")])
+def test_an_archive_is_told_by_its_content(tmp_path, pack, name):
+    files = {"small/a.avi": b"1", "all/a.avi": b"123", "less/a.avi": b"12", "z.zip": publisher.zipped({"b.avi": ""})}
+    (tmp_path / name).write_bytes(pack(files))
+    unpack(tmp_path / name, r".*\.avi", tmp_path / "out")
+    assert {file.name: file.read_bytes() for file in (tmp_path / "out").iterdir()} == {"a.avi": b"123"}
+
+
+def test_a_file_with_another_checksum_is_refused(fetch, server, tmp_path):
+    server.files["/conceptual-captions/Validation_GCC-1.1.0-Validation.tsv"] = b"a dog\thttp://localhost/1.jpg\n"
+    status, _, err = fetch("conceptual-captions", "--yes")
+    assert status == 2 and "its checksum is not that of" in err
+    assert names_in(tmp_path / "conceptual-captions") == ["downloads"]
+
+
+def test_the_checksum_of_a_repository_goes_by_the_files_that_are_used(tmp_path):
+    def of(content):
+        (tmp_path / "archive").write_bytes(content)
+        return checksum(tmp_path / "archive", r"data/\w+")
+
+    lines = sorted(f"{hashlib.sha256(text).hexdigest()}  data/{name}\n" for name, text in (("a", b"1"), ("b", b"2")))
+    right = hashlib.sha256("".join(lines).encode()).hexdigest()
+    assert of(publisher.zipped({"x/data/a": b"1", "x/data/b": b"2"})) == right
+    assert of(publisher.tarred({"y/data/b": b"2", "y/README": b"", "y/data/a": b"1"})) == right
+    assert of(publisher.zipped({"x/data/a": b"2", "x/data/b": b"1"})) != right
+
+
+def test_msrvtt_5k_comes_with_the_banks_and_systems_of_all_its_variants(
+    fetch, server, tmp_path, without_checksums, few_ids
+):
+    server.files |= publisher.msrvtt_5k() | publisher.banks(subsets.ids("coco-370"))
+    fetch("msrvtt-5k", "--yes", f"--set=streams.appearance.backbone={BACKBONE}")
+    assert fetch("msrvtt-5k", "--dry-run")[:2] == (0, "Nothing to download.\n")
+    videos = read_videos(tmp_path / "msrvtt-5k/videodatainfo.json")
+    assert {video.id: video.split for video in videos} == {"video1": "train", "video2": "val", "video7010": "test"}
+    assert (tmp_path / "msrvtt-text/train_captions.tsv").read_text() == "video0\ta clip 0\nvideo1\ta clip 1\n"
+    assert (tmp_path / "msrvtt-5k/published/lstm_1_ve.json").read_text() == "lstm_1_ve"
+    assert (tmp_path / "flickr-2k/Flickr8k.token.txt").read_text() == "b.jpg#0\tA bee .\n"
+    assert names_in(tmp_path / "flickr-2k/images") == ["b.jpg"]
+    images = read_captioned_images(tmp_path / "coco-370/captions.json")
+    assert [image.id for image in images] == names_in(tmp_path / "coco-370/images")
+    assert {image.captions for image in images} == {tuple(f"Cat {at}." for at in range(5))}
+
+    def places(clip):
+        frames = [Image.open(file) for file in sorted((tmp_path / "msrvtt-5k/frames" / clip).iterdir())]
+        assert {frame.size for frame in frames} == {(16, 16)}
+        return [round(np.mean(frame) / 20) for frame in frames]
+
+    assert [places(video.id) for video in videos] == [[0, 1], [0, 2, 3], [0, 3, 6, 9]]
+
+
+def test_a_bank_image_is_shrunk_and_compressed_as_in_the_findings(tmp_path):
+    original = Image.fromarray(np.random.default_rng(0).integers(0, 256, (426, 640, 3), np.uint8))
+    original.save(tmp_path / "a.jpg", "PNG")
+    (made := tmp_path / "made").mkdir()
+    subsets.coco_images(made, tmp_path / "a.jpg")
+    original.resize((337, 224), Image.Resampling.BICUBIC).save(tmp_path / "right.jpg", quality=72)
+    assert (made / "a.jpg").read_bytes() == (tmp_path / "right.jpg").read_bytes()
+    (tmp_path / "a.jpg").write_bytes((made / "a.jpg").read_bytes()[:2000])
+    with pytest.raises(InputError, match=r"a\.jpg: damaged"):
+        subsets.coco_images(made, tmp_path / "a.jpg")
+
+
+def test_stored_features_take_the_place_of_the_stills(fetch, tmp_path):
+    assert "imagecode-msrvtt-pairs.zip" in fetch("msrvtt-5k", "--dry-run")[1]
+    (tmp_path / "msrvtt-5k/features").mkdir(parents=True)
+    (tmp_path / "msrvtt-5k/features/siglip.h5").touch()
+    assert "imagecode-msrvtt-pairs.zip" not in fetch("msrvtt-5k", "--dry-run")[1]
+
+
+def test_charades_gets_activitynet_s_layout_and_a_row_every_two_seconds(
+    fetch, server, tmp_path, without_checksums, few_ids
+):
+    server.files |= publisher.charades()
+    status, out, _ = fetch("charades-1k", "--yes")
+    assert status == 0 and out.endswith("ready to run\n")
+    video = {"duration": 5.5, "timestamps": [[0, 2], [3, 5]], "sentences": ["person sits.", "person eats."]}
+    train = json.loads((tmp_path / "charades-1k/train.json").read_text())
+    assert list(train.items()) == [("BBBBB", video), ("AAAAA", video)]
+    assert np.load(tmp_path / "charades-1k/clip_b32/DDDDD.npy")[:, 0].tolist() == [0, 8, 16]
+
+
 def test_two_fetches_do_not_write_one_file(fetch, server, tmp_path):
     with FileLock(tmp_path / "youcook2/.fetch.lock"):
         status, _, err = fetch("youcook2", "--yes")
@@ -234,21 +374,23 @@ def test_two_fetches_do_not_write_one_file(fetch, server, tmp_path):
 
 def test_a_dry_run_lists_addresses_and_steps_and_writes_nothing(vcap, server, tmp_path):
     status, out, _ = vcap("fetch", "activitynet", "--data", data := tmp_path / "my data; x", "--dry-run")
-    assert status == 0 and out.count("https://raw.githubusercontent.com") == 3 and not names_in(tmp_path)
+    assert status == 2 and out.count("https://raw.githubusercontent.com") == 3 and not names_in(tmp_path)
     assert "https://cs.stanford.edu/people/ranjaykrishna/densevid/captions.zip" in out and not server.asked
     ending = ["--resize_mode", "keep_ratio", "--output_folder", f"{data}/conceptual-captions/shards"]
-    assert shlex.split(out.splitlines()[-1])[-4:] == ending
+    assert [shlex.split(line)[-4:] for line in out.splitlines() if "--output_folder" in line] == [ending]
 
 
-@pytest.mark.parametrize("name", FULL_SIZE)
-def test_every_input_of_a_full_size_study_has_a_source(tmp_path, name):
+@pytest.mark.parametrize("name", [*FULL_SIZE, "msrvtt-5k", "charades-1k"])
+def test_every_input_of_every_variant_has_a_source(tmp_path, name):
     known = {path for source in SOURCES for path in source.paths(tmp_path)} | {tmp_path / each for each in BY_HAND}
-    assert all(known.intersection(paths) for paths in needed_paths(Study(name, tmp_path)))
+    study = Study(name, tmp_path)
+    assert [paths for paths in needed_paths(study, study.variants) if known.isdisjoint(paths)] == []
 
 
 def test_the_manual_names_every_download():
     manual = (packaged("studies").parent / "docs/data.md").read_text("utf-8")
-    assert [each.name for source in SOURCES for each in source.downloads if each.name not in manual] == []
+    names = [copy.name for source in SOURCES for each in source.downloads for copy in each.copies]
+    assert [name for name in names if name not in manual and not name.endswith(".jpg")] == []
 
 
 @pytest.mark.parametrize("name", ["msvd-laptop", "msrvtt-laptop"])
@@ -275,3 +417,19 @@ def test_msvd_s_numbers_and_split_are_the_published_ones(real_data, tmp_path):
     msvd_captions(tmp_path, tmp_path / "descriptions.txt")
     assert read_file_names(tmp_path / "youtube_mapping.txt") == names
     assert len(published) == 3 and all(read_videos(tmp_path / name) == each for name, each in published.items())
+
+
+@pytest.mark.parametrize("name", ["youcook2-speech", "conceptual-captions"])
+def test_the_real_files_pass_their_checksums(real_data, fetch, server, tmp_path, name):
+    real = {file.name: file.read_bytes() for file in (real_data / name).iterdir()}
+    server.files |= {f"/{name}/{file}": content for file, content in real.items()}
+    assert fetch(name, "--yes")[0] == 0
+    assert {file: (tmp_path / name / file).read_bytes() for file in names_in(tmp_path / name)} == real
+
+
+def test_the_lists_of_ids_are_those_of_the_findings(real_data):
+    files = {f"charades-1k-{split}": f"charades-1k/{split}.json" for split in ("train", "val", "test")}
+    for name, file in (files | {"msrvtt-5k": "msrvtt-5k/videodatainfo.json"}).items():
+        assert subsets.ids(name) == read_ids(real_data / file)
+    for name in ("flickr-2k", "coco-370"):
+        assert [Path(image).name for image in subsets.ids(name)] == names_in(real_data / name / "images")

@@ -212,10 +212,14 @@ def _needed(pipeline: Pipeline) -> list[list[str]]:
     return [list(filter(None, names)) for names in choices if any(names)]
 
 
-def needed_paths(study: "Study") -> list[list[Path]]:
-    """The inputs of the variants that the study runs, each as the paths of which any one will do."""
-    pipelines = [study.unit(name)._pipeline for name in study.settings.run or [""]]
-    return [list(map(each.sources.path, names)) for each in pipelines for names in _needed(each)]
+def needed_paths(study: "Study", variants: Sequence[str]) -> list[list[Path]]:
+    """The files of the study's `systems` and the variants' inputs, each as the paths of which any one will do."""
+    needs = [[system._file] for system in study.systems()]
+    for name in variants or [""]:
+        pipeline = study.unit(name)._pipeline
+        if not pipeline.sources.demo:
+            needs += [list(map(pipeline.sources.path, names)) for names in _needed(pipeline)]
+    return needs
 
 
 def missing_inputs(study: "Study", units: Sequence[Unit]) -> list[str]:

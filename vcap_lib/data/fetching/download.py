@@ -1,17 +1,12 @@
-"""Downloading one file, which resumes and gets its name only once it is whole; and unpacking it."""
+"""Downloading one file, which resumes and gets its name only once it is whole."""
 
 import re
-import shutil
 import sys
-import tarfile
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path
-from typing import IO
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
@@ -19,12 +14,11 @@ from tqdm import tqdm
 
 from vcap_lib import __version__
 from vcap_lib.base.errors import InputError
-from vcap_lib.base.progress import progress, say
+from vcap_lib.base.progress import say
 
 _CHUNK = 2**16
 _SECONDS_OF_SILENCE = 60
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+)")
-_PLAIN_NAME = re.compile(r"[\w-][\w.-]*")
 
 
 class _BrokenError(Exception):
@@ -53,7 +47,7 @@ def download(url: str, target: Path) -> None:
 def discard(target: Path) -> None:
     """Remove a file that `download` made. One that the user put there stays."""
     part, version = _companions(target)
-    if version.exists() and version.read_text("utf-8") == str(target.stat().st_mtime_ns):
+    if target.exists() and version.exists() and version.read_text("utf-8") == str(target.stat().st_mtime_ns):
         target.unlink()
     part.unlink(missing_ok=True)
     version.unlink(missing_ok=True)
@@ -78,7 +72,8 @@ def _complete(url: str, target: Path) -> None:
             raise _BrokenError("the server sent a web page instead of the file")
         start, total = _extent(response)
         interval = 0.2 if sys.stderr.isatty() else 15
-        bar = tqdm(desc=target.name, initial=start, total=total, unit="B", unit_scale=True, mininterval=interval)
+        timing = {"delay": interval, "mininterval": interval}
+        bar = tqdm(desc=target.name, initial=start, total=total, unit="B", unit_scale=True, **timing)
         with bar, part.open("ab") as file:
             file.truncate(start)
             version.write_text(_version(response), "utf-8")
@@ -145,36 +140,3 @@ def _network() -> Iterator[None]:
         raise _BrokenError(f"the server answered {error.code} {error.reason}") from None
     except (OSError, HTTPException) as error:
         raise _BrokenError(getattr(error, "reason", error)) from None
-
-
-def unpack(archive: Path, pattern: str, folder: Path) -> None:
-    """Copy the files whose path ends in the regular expression `pattern` into `folder`.
-
-    Only a plain file's last name is used, so no path or link in the archive can lead out of the folder.
-    """
-    folder.mkdir(parents=True, exist_ok=True)
-    found = False
-    try:
-        for path, content in progress(_files(archive), f"unpacking {archive.name}"):
-            name = path.rpartition("/")[2]
-            if _PLAIN_NAME.fullmatch(name) and re.search(f"(^|/)({pattern})$", path):
-                with (folder / name).open("wb") as file:
-                    shutil.copyfileobj(content, file)
-                found = True
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError):
-        raise InputError(f"{archive}: damaged, cut short or no archive") from None
-    if not found:
-        raise InputError(f"{archive}: holds no file like {pattern}")
-
-
-def _files(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
-    if archive.suffix == ".zip":
-        with zipfile.ZipFile(archive) as zipped:
-            for entry in zipped.infolist():
-                with zipped.open(entry) as content:
-                    yield entry.filename, content
-    else:
-        with tarfile.open(archive) as tarred:
-            for member in tarred:
-                if member.isfile() and (stream := tarred.extractfile(member)):
-                    yield member.name, stream
