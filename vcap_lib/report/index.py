@@ -26,7 +26,7 @@ _SYSTEMS_IN_EXAMPLES = 4
 # By the first word of a figure's name. Any other figure is a chapter's own.
 _FIGURES = {
     "intervals": "Scores with intervals",
-    "losses": "Losses of comparable models",
+    "losses": "Losses together",
     "sweep": "Sweep on validation",
     "timeline": "True and found events",
     "paragraph": "Frames and captions",
@@ -106,7 +106,7 @@ def _write_videos(page: Path, board: Leaderboard, first: str) -> str:
     rows = sorted(
         board.rows, key=lambda row: (row.seed, row.name != first, row.name != baseline, ranking.index(row.name))
     )
-    # An outside system's files are numbered from 0, whatever the study's seeds are.
+    # These two come first even if their lowest seeds differ.
     ahead = [row for name in (first, baseline) if (row := _first_seeds(board).get(name or ""))]
     runs = {_run_name(board, row): row for row in [*ahead, *rows]}
     what = "validation videos" if board.split == "val" else f"{board.split} videos"
@@ -145,7 +145,7 @@ def _shown(board: Leaderboard, tables: dict[str, Table]) -> dict[str, Any]:
     return {
         "board": board,
         "estimates": estimates,
-        "ticks": MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(lowest, max(highest, lowest + 1)),
+        "ticks": MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(lowest, max(highest, lowest + 1)),
         "links": links,
         "descriptions": {name: _description(board, row) for name, row in rows.items()},
         "tables": [_scores_and_gains(main_first(table)) for table in summaries],

@@ -209,7 +209,7 @@ class Leaderboard:
             test = f"{test} against {closest}"
         if len(self._family) > 1:
             test += f" after Holm's correction {_CORRECTION}"
-        if len(own) == 1 or len(self.systems[closest]) == 1:
+        if any(len(self.systems[name]) == 1 for name in (leader, closest) if name != CONSTANT):
             test += "; one seed leaves out the luck of training"
         if gains[closest].beyond_chance:
             return f"{lead}, and its lead is beyond chance ({test})."
