@@ -52,7 +52,7 @@ def _losses(rows: Sequence[Row]) -> Iterator[tuple[str, Figure]]:
     """A plot for each group of models whose cross-entropy is over the same words of the same videos."""
     trained: dict[str, Row] = {}  # variants may share a model
     for row in rows:
-        if row.split != "val" or row.is_outside:
+        if row.is_outside:
             continue
         pipeline = row.unit._pipeline
         if "loss" in pipeline.model.needs and pipeline.captioner.is_finished():
@@ -61,7 +61,7 @@ def _losses(rows: Sequence[Row]) -> Iterator[tuple[str, Figure]]:
     for row in trained.values():
         history = row.unit.history()
         if "cross-entropy" in history:  # training on a reward has none
-            videos = frozenset(row.result.statistics.index)
+            videos = frozenset(video.id for video in row.unit.videos("val"))
             groups[row.unit._pipeline.vocabulary.key, videos][row.variant].append(history)
     for number, histories in enumerate(groups.values(), 1):
         yield f"losses_{number}", cross_entropy_figure(histories)
