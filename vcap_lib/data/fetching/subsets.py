@@ -67,7 +67,7 @@ def msrvtt_5k_frames(folder: Path, archive: Path) -> None:
             pair = Image.open(io.BytesIO(pairs[at]))
             width = pair.width // 2
             frame = pair.crop((side * width, 0, (side + 1) * width, pair.height))
-            frame.save(folder / clip / f"{number}.jpg", quality=98, subsampling=0)
+            frame.save(folder / clip / f"{number}.png", compress_level=1)  # a second JPEG would move the features
 
 
 def flickr_captions(folder: Path, tokens: Path) -> None:
