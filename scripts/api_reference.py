@@ -17,6 +17,7 @@ from vcap_lib.base.files import write_text
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
 _WIDTH = 100
 _HANDED_OUT = ("Unit", "EventView")  # users never make these, so their constructors may change
+_ONLY = {"Captioner": ("needs", "fit", "save", "load", "write")}  # its other members may change
 _INTRODUCTION = """\
 <!-- fmt:off -->
 # API reference
@@ -29,11 +30,12 @@ The public names of `vcap_lib`, which later releases keep. [Your own idea](exten
 def reference() -> str:
     names = [f"vcap_lib.{each.name}" for each in pkgutil.iter_modules(vcap_lib.__path__) if each.ispkg]
     packages = [each for each in map(import_module, ["vcap_lib", *names]) if hasattr(each, "__all__")]
-    rows = [f"| `{each.__name__}` | {', '.join(_link(each, name) for name in _names(each))} |" for each in packages]
+    home = {name: package for package in packages for name in package.__all__}  # the main names stand in two
+    rows = [f"| `{each.__name__}` | {', '.join(_link(home[n], n) for n in _names(each))} |" for each in packages]
     blocks = [_INTRODUCTION.strip(), "\n".join(["| Package | Names |", "|---|---|", *rows])]
     for package in packages:
         blocks += [f"## `{package.__name__}`", _prose(package.__doc__)]
-        for name in _names(package):
+        for name in (name for name in _names(package) if home[name] is package):
             blocks += [f"### `{_title(package, name)}`", *describe(name, getattr(package, name))]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -63,6 +65,9 @@ def _class(kind: type) -> Iterator[str]:
                 methods[node.name] = node
     if own.name in _HANDED_OUT:
         methods.pop("__init__", None)
+    if only := _ONLY.get(own.name):
+        fields = {name: lines for name, lines in fields.items() if name in only}
+        methods = {name: node for name, node in methods.items() if name in only}
     bases = f"({', '.join(map(ast.unparse, own.bases))})" if own.bases else ""
     shown = [line for name, lines in fields.items() if _is_public(name) for line in lines]
     yield _code("\n".join([f"class {own.name}{bases}{':' * bool(shown)}", *shown]))

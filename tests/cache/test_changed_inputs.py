@@ -147,6 +147,17 @@ def test_the_commit_of_a_hub_name_is_in_the_keys(data, tmp_path, monkeypatch):
     assert keys[0] == keys[2] and keys[0].isdisjoint(keys[1])
 
 
+def test_a_machine_that_cannot_resolve_a_backbone_goes_by_the_commit_that_the_cache_saw(data, tmp_path, monkeypatch):
+    def in_keys(source):
+        monkeypatch.setattr("vcap_lib.study.stages.sources.backbone_source", lambda name: source)
+        study = Study(data / "study.yaml", out=tmp_path / "run")
+        name = study.unit()._pipeline.sources.backbone("some/model")
+        study._cache.checksums.save()
+        return name.partition("@")[2]
+
+    assert [in_keys(source) for source in ("a", None, "b", None)] == ["a", "a", "b", "b"]
+
+
 def test_features_that_are_being_extracted_are_not_removed(vcap, data, monkeypatch):
     answers = []
 

@@ -17,6 +17,12 @@ def run(values):
     return pd.DataFrame({"CIDEr-D": values, **ones})
 
 
+def test_an_interval_over_few_seeds_ends_at_the_metric_s_maximum():
+    seeds = [run(np.ones(40)).assign(Precision=share, div_2=share / 100) for share in (60, 100)]
+    estimates = estimate(seeds)
+    assert (estimates["Precision"].value, estimates["Precision"].high, estimates["Div-2"].high) == (80, 100, 1)
+
+
 def experiments(scores):
     """A run for each seed of `scores` (seed, video, experiment). An experiment is a metric, so one call does all."""
     names = [f"{at}:{part}" for part in ("share", "weight") for at in range(scores.shape[2])]

@@ -60,6 +60,12 @@ class Checksums:
         self._known[name] = self._new[name] = [state, content]
         return Content(path, content)
 
+    def commit_of(self, name: str, commit: str | None) -> str | None:
+        """The commit of a hub name. Where it is None, as on a node without a network, the last one that was seen."""
+        if commit and self._known.get(f"hub:{name}") != [commit]:
+            self._known[f"hub:{name}"] = self._new[f"hub:{name}"] = [commit]
+        return next(iter(self._known.get(f"hub:{name}", ())), None)
+
     def save(self) -> None:
         if self._new:
             with suppress(OSError):  # a cache that cannot be written to can still be read

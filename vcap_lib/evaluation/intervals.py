@@ -20,6 +20,8 @@ ENOUGH_VIDEOS = 30  # to resample
 LEVEL = 0.05
 POWER = 0.8
 _RESAMPLES_AT_ONCE = 100
+_PERCENTAGES = [name for name in (*ACCURACY, SODA, "Precision", "Recall", "F1") if name != "CIDEr-D"]
+_HIGHEST = dict.fromkeys(_PERCENTAGES, 100.0) | dict.fromkeys(["Div-1", "Div-2", "RE-4"], 1.0)
 _ROUNDING = 1e-9  # a difference this small comes of the order of addition
 
 
@@ -61,7 +63,9 @@ def estimate(runs: Sequence[pd.DataFrame]) -> dict[str, Estimate]:
     names, scores = _resampled(runs)
     added = added_names(runs[0])  # only these can be negative
     return {
-        name: Estimate(value, low if name in added else max(low, 0.0), high, len(runs[0]))
+        name: Estimate(
+            value, low if name in added else max(low, 0.0), min(high, _HIGHEST.get(name, high)), len(runs[0])
+        )
         for name, (value, low, high) in zip(names, _Spread([scores]).intervals(), strict=True)
     }
 

@@ -1,5 +1,6 @@
 """A study's input files: where they lie, and what keys know them by."""
 
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -40,8 +41,12 @@ class Sources:
 
     def _backbone(self, name: str) -> Content | str:
         """What stands for a backbone in a key: its folder, or else its name with the commit that it resolves to."""
-        source = backbone_source(name)
-        return self.cache.checksums.of(source) if isinstance(source, Path) else f"{name}@{source}"
+        source = None
+        with suppress(ImportError):  # a machine that only trains may lack timm
+            source = backbone_source(name)
+        if isinstance(source, Path):
+            return self.cache.checksums.of(source)
+        return f"{name}@{self.cache.checksums.commit_of(name, source)}"
 
     def file(self, name: str | None) -> Path | None:
         return self.path(name) if name else None
