@@ -50,6 +50,17 @@ def test_every_truncated_file_is_made_again(study_file, tmp_path):
     assert run(study_file, tmp_path).units[0].result().scores == expected
 
 
+def test_making_a_stage_again_changes_no_link_to_its_files(study_file, tmp_path):
+    unit = run(study_file, tmp_path).units[0]
+    unit.history()
+    folder = unit._pipeline.captioner.folder
+    (link := tmp_path / "link").hardlink_to(folder / "weights.safetensors")
+    link.write_bytes(b"earlier weights")
+    (folder / "manifest.json").unlink()
+    unit.history()
+    assert link.read_bytes() == b"earlier weights" and load_file(folder / "weights.safetensors")
+
+
 def test_a_disk_that_fills_at_each_write_in_turn_loses_nothing(study_file, tmp_path, monkeypatch):
     expected = run(study_file, tmp_path / "unbroken").units[0].predictions()
     failed, replace = set(), Path.replace

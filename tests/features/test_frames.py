@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 from tiny import write_video
-from vcap_lib.captioning.blanks import Blanks
 from vcap_lib.captioning.watching import watch
 
 from vcap_lib import InputError
+from vcap_lib.captioning.scenes import Blanks
 from vcap_lib.data import Event, Video
 from vcap_lib.features.extraction import Clip, chosen_frames, embed_frames
 from vcap_lib.features.frames import frames_by_rate, picture, timed_frames

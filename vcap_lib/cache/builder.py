@@ -142,6 +142,8 @@ class Builder:
         with stage.entry.lock() if processes.rank == 0 else nullcontext():
             # Another run may have finished it meanwhile. Under torchrun, the first process decides for all.
             if processes.add(processes.rank == 0 and not stage.is_finished()):
+                if processes.rank == 0:
+                    _unlink_what_is_written_anew(stage)
                 stage.make(self)
                 if processes.rank == 0:
                     self._finish(stage, time.monotonic() - started)
@@ -199,6 +201,13 @@ def _drop_damaged_files(stage: Stage) -> None:
         say(f"  {file} is missing or damaged")
         for sibling in file.parent.glob(f"{file.stem}.*"):
             sibling.unlink(missing_ok=True)
+
+
+def _unlink_what_is_written_anew(stage: Stage) -> None:
+    """A kept result or a saved model may link to such a file, and would change with it if it were written in place."""
+    for file in stage.checked_files():
+        if not file.name.startswith(("part-", "checkpoint.")):
+            file.unlink()
 
 
 def _opens(file: Path) -> bool:
