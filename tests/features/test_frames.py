@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 from tiny import write_video
-from vcap_lib.captioning.watching import watch
 
 from vcap_lib import InputError
-from vcap_lib.captioning.scenes import Blanks
+from vcap_lib.captioning.video import FeatureExtractor, VideoFile
 from vcap_lib.data import Event, Video
 from vcap_lib.features.extraction import Clip, chosen_frames, embed_frames
 from vcap_lib.features.frames import frames_by_rate, picture, timed_frames
@@ -29,6 +28,14 @@ def test_a_turned_or_mirrored_video_comes_out_upright(tmp_path, degrees, mirrore
     ((_, frame),) = timed_frames(tmp_path / "phone.mp4")
     turned = np.rot90(stored, degrees // 90)
     np.testing.assert_allclose(np.array(picture(frame))[..., 0], turned[:, ::-1] if mirrored else turned, atol=12)
+
+
+def duration(path):
+    """As the pass that embeds a new video finds it."""
+    extractor = FeatureExtractor({"grey": StreamSettings(backbone="grey")}, 1, _load_backbone=lambda *name: GREY)
+    file = VideoFile(path, extractor, finds_events=False)
+    file.embed_video("grey")
+    return file.duration
 
 
 def test_time_runs_on_where_two_recordings_were_joined(tmp_path):
@@ -107,7 +114,7 @@ GREY = SimpleNamespace(window=1, batch_size=8, resize=np.asarray, embed=lambda p
 
 
 def test_the_last_frame_lasts_as_long_as_the_file_says(slides):
-    assert watch(slides, StreamSettings(backbone="grey"), GREY, Blanks())[1] == pytest.approx(10)
+    assert duration(slides) == pytest.approx(10)
 
 
 @pytest.mark.parametrize("choice", [{}, {"frames": 10}, {"pooling": "start-middle-end"}])
@@ -128,7 +135,7 @@ def test_a_slow_steady_video_gives_each_frame_once(tmp_path):
 def test_a_damaged_packet_is_counted_and_the_rest_decoded(tmp_path, capsys, number):
     file = scratch(write_video(tmp_path / "a.mp4", range(0, 200, 10), codec="h264"), number)
     assert len(list(timed_frames(file))) == 19
-    assert watch(file, StreamSettings(backbone="grey"), GREY, Blanks())[1] == pytest.approx(5, abs=0.26)
+    assert duration(file) == pytest.approx(5, abs=0.26)
     assert f"{file}: decoded past 1 damaged packet\n" in capsys.readouterr().err
 
 
