@@ -5,6 +5,7 @@ notice: Sees no pixels, only each video's activity class
 sources:
   activitynet: ActivityNet Captions, the ae splits and a classifier's scores, which `vcap fetch` downloads
 run: [attention-k1, advinf]
+defaults: published
 protocol: paragraph
 metrics: [SBERT]
 

@@ -8,6 +8,7 @@ sources:
   activitynet: ActivityNet Captions (https://cs.stanford.edu/people/ranjaykrishna/densevid/), which `vcap fetch` downloads
   conceptual-captions: Conceptual Captions, downloaded with img2dataset; `vcap fetch` gives the command
 run: [attention-k1, advinf, attention-k10, concat, avgpool, avgpool-concat, avgpool-linear-concat, attention-k1-sim]
+defaults: published
 protocol: paragraph
 metrics: [SBERT]
 

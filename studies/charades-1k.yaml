@@ -3,6 +3,7 @@ notice: A subset of Charades-STA; its scores match no published table
 sources:
   charades-1k: a subset of Charades-STA with CLIP features, which `vcap fetch charades-1k` puts together
 run: [attention-k1, advinf]
+defaults: published
 protocol: sentence
 metrics: [SBERT]
 

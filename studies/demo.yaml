@@ -2,6 +2,7 @@ description: Shapes that slide, fall, grow and meet, captioned by both documents
 notice: Generated data
 run: [attention-k1, advinf, s2vt-c20-l0.3, s2vt, s2vt-control, s2vt-self-critical, dense]
 always_run: [attention-k1, advinf]
+defaults: published
 protocol: paragraph
 
 data:

@@ -6,6 +6,8 @@ sources:
   flickr-2k: 2,000 images of Flickr8k with their captions, which `vcap fetch flickr-2k` downloads
   coco-370: 370 images of COCO with their captions, which `vcap fetch coco-370` downloads
 run: [attention-k1, advinf]
+simple_baselines: [constant]  # `retrieval` would first embed the captions of msrvtt-text
+defaults: published
 protocol: sentence
 metrics: [SBERT]
 

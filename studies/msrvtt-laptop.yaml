@@ -6,6 +6,7 @@ sources:
   msrvtt/: MSR-VTT (Xu et al., 2016), which `vcap fetch` downloads
 run: [best]
 baseline: best
+simple_baselines: [constant, retrieval]
 systems: null
 
 data:

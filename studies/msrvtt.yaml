@@ -3,6 +3,7 @@ sources:
   msrvtt: MSR-VTT (Xu et al., 2016), which `vcap fetch` downloads
 run: [s2vt-c20-l0.3, s2vt, s2vt-control, s2vt-c10-l1.0, s2vt-c20-l1.0, s2vt-c100-l1.0, s2vt-c10-l0.7, s2vt-c20-l0.7,
       s2vt-c100-l0.7, s2vt-c10-l0.3, s2vt-c100-l0.3]
+defaults: published
 protocol: sentence
 metrics: [SBERT]
 

@@ -6,6 +6,7 @@ sources:
   msvd/: MSVD (Chen and Dolan, 2011), which `vcap fetch` downloads
 run: [best]
 baseline: best
+simple_baselines: [constant, retrieval]
 systems: null
 
 data:

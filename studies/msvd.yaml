@@ -2,6 +2,7 @@ description: The paper's experiment on MSVD's standard split, with Inception-v4.
 sources:
   msvd: MSVD (Chen and Dolan, 2011), which `vcap fetch` downloads
 run: [s2vt-c20-l0.3, s2vt, s2vt-control, s2vt-c10-l0.3, s2vt-c100-l0.3]
+defaults: published
 protocol: sentence
 metrics: [SBERT]
 

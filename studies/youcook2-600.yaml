@@ -3,6 +3,7 @@ notice: A subset of YouCook2; its scores match no published table
 sources:
   youcook2-600: a subset of YouCook2 with stills, which `vcap fetch` cannot get; docs/data.md gives its layout
 run: [attention-k1, advinf]
+defaults: published
 protocol: sentence
 metrics: [SBERT]
 

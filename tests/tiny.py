@@ -64,6 +64,8 @@ def write_study(folder, videos=(32, 8, 8), **changes):
     (folder / "glove.txt").write_text("\n".join(lines) + "\n")
     settings = {
         "run": ["attention-k1", "advinf"],
+        "simple_baselines": [],
+        "defaults": "published",
         "protocol": "paragraph",
         "data": {split: {"files": [f"{split}.json"]} for split in ("train", "val", "test")},
         "streams": {"appearance": {"file": "features.npz"}},

@@ -171,7 +171,9 @@ class Model:
             self._captioner.load(self._tensors.get("captioner", {}), lambda: sizes)
             for kind in DISCRIMINATORS:
                 if kind in config.selector.weights:
-                    network = build_discriminator(kind, config.discriminators, widths, sizes.vocabulary)
+                    width = config.discriminator_widths.get(kind, config.discriminators.width)
+                    settings = config.discriminators.model_copy(update={"width": width})
+                    network = build_discriminator(kind, settings, widths, sizes.vocabulary)
                     discriminators[kind] = with_weights(
                         f"the {kind} discriminator", network, self._tensors.get(kind, {})
                     )

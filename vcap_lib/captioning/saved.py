@@ -52,6 +52,7 @@ class ModelConfig(Settings):
     options: dict[str, Any]
     max_words: int
     discriminators: DiscriminatorSettings
+    discriminator_widths: dict[str, int] = {}  # a kept discriminator may be wider than one that was trained later
     selector: SelectorSettings
     decoding: DecodingSettings
     seed: int

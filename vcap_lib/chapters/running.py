@@ -93,6 +93,7 @@ class RunWithChapters(Run):
         super().__init__(study, variants, stop_before)
         self.reopen = partial(RunWithChapters, variants=list(variants))
         self.only = only
+        self._without_chapters = partial(Run, study, variants)
         self.unit_of: dict[str, Unit | None] = {}
         for notebook in sorted(map(find_notebook, only)) or all_notebooks():
             unit = next((unit for unit in self.units if suits(notebook, unit)), None)
@@ -101,6 +102,7 @@ class RunWithChapters(Run):
         self.notebooks = list(self.unit_of)
         if only:
             self.sweeps = []
+            self.simple_baselines = []
 
     @cached_property
     def compared_units(self) -> list[Unit]:
@@ -123,6 +125,13 @@ class RunWithChapters(Run):
         if self.only and jobs > 1:
             raise InputError("--jobs shares out a whole run, so it cannot go with --only")
         return [] if self.only else super().build(jobs)
+
+    def leave_results(self, units: Sequence[Unit]) -> list[Row]:
+        """On real data the chapters take long, so the report is written before them too."""
+        if self.notebooks and not self.only and not self.study.settings.data.demo:
+            self._without_chapters().leave_results(units)
+            say(f"the report is ready, and will gain the chapters: {self.study.out / 'index.html'}")
+        return super().leave_results(units)
 
     def write(self, rows: list[Row], units: Sequence[Unit]) -> list[Row]:
         return super().write(rows, [] if self.only else units)

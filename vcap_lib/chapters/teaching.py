@@ -52,8 +52,10 @@ def untrained(unit: Unit, discriminator: str | None = None) -> nn.Module:
     """The captioner, or that kind of discriminator, as its training finds it. Dropout is off."""
     if discriminator:
         return unit._pipeline.discriminator(discriminator).untrained(unit._events()).eval()
-    assert isinstance(unit._pipeline.model, NetworkCaptioner)
-    return unit._pipeline.model.untrained(unit._events()).eval()
+    stage = unit._pipeline.captioner
+    captioner = stage.captioner_with(stage.chosen(unit.videos("train")))
+    assert isinstance(captioner, NetworkCaptioner)
+    return captioner.untrained(unit._events()).eval()
 
 
 def shapes(tensors: Mapping[str, Tensor | np.ndarray]) -> None:

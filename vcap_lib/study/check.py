@@ -13,7 +13,9 @@ from vcap_lib.evaluation.java import java_command
 from vcap_lib.study.pipeline import Pipeline
 from vcap_lib.study.stages.banks import FileBankStage
 from vcap_lib.study.stages.captioner import CaptionerStage, caption_lengths
+from vcap_lib.study.stages.discriminators import DiscriminatorStage
 from vcap_lib.study.stages.events import VideoStage
+from vcap_lib.study.stages.fitted import FittedStage
 from vcap_lib.study.unit import Unit
 from vcap_lib.study.variants import VARIANTS
 
@@ -54,7 +56,7 @@ def check(run: "Run") -> Iterator[str]:
 
     if missing:
         raise InputError(f"the study {study.name} lacks {some(line.partition(': ')[0] for line in missing)}")
-    yield from _review_stages(run, run.pending())
+    yield from _review_stages(run, run.pending(with_simple_baselines=False))
     yield from _review_videos(run, videos)
     java_command()
     yield "ready to run"
@@ -103,19 +105,27 @@ def _training_notes(unit: Unit, videos: Sequence[Video]) -> Iterator[str]:
     count = sum(video.split == "train" for video in videos)
     if pipeline.supervision:
         pipeline.supervision.require_enough(count)
+        if pipeline.supervision.is_finished():
+            videos = pipeline.supervision.videos
     if "loss" not in pipeline.model.needs:
         return
 
-    settings = pipeline.model.event_settings
-    max_words = pipeline.captioner.fit_max_words(videos)
+    settings = pipeline.captioner.chosen(videos)
+    max_words = settings.max_words
     lengths = list(caption_lengths(videos))
     if cut := sum(length > max_words for length in lengths):
         yield (
             f"warning: {unit.variant} learns only the first {max_words:,} words (max_words) of {cut:,} of the "
             f"{len(lengths):,} training captions; the longest has {max(lengths):,}"
         )
-    elif max_words != settings.max_words:
+    elif max_words != pipeline.model.event_settings.max_words:
         yield f"{unit.variant}: max_words is {max_words:,}, to fit the longest training caption"
+
+    if unit.settings.defaults == "fitted":
+        if pipeline.supervision and not pipeline.supervision.is_finished():
+            yield f"{unit.variant}: its defaults will be fitted to the videos and captions that `supervision` gives"
+            return
+        yield from _fitted_defaults(unit, videos)
 
     count = unit.settings.supervision.videos or count
     updates = settings.epochs * ceil(count / settings.batch_size)
@@ -124,6 +134,21 @@ def _training_notes(unit: Unit, videos: Sequence[Video]) -> Iterator[str]:
             f"warning: {unit.variant} gets only {updates:,} updates, from {settings.epochs:,} epochs "
             f"of {count:,} videos in batches of {settings.batch_size:,}. Lower its batch_size, or raise its epochs"
         )
+
+
+def _fitted_defaults(unit: Unit, videos: Sequence[Video]) -> Iterator[str]:
+    pipeline = unit._pipeline
+    sections: dict[str, FittedStage] = {"text": pipeline.vocabulary, str(unit.settings.captioner): pipeline.captioner}
+    for stage in upstream(pipeline.targets()):
+        if isinstance(stage, DiscriminatorStage):
+            sections["discriminators"] = stage
+    for section, stage in sections.items():
+        counted = videos
+        if stage is pipeline.vocabulary and not pipeline.supervision:  # it has the words of skipped videos too
+            counted = pipeline.sources.dataset.videos
+        chosen = stage.chosen(counted)
+        if values := [f"{name}: {getattr(chosen, name)}" for name in stage.fitted if name != "max_words"]:
+            yield f"{unit.variant}: fitted to the data, {section}: {{{', '.join(values)}}}"
 
 
 def require_ready(run: "Run", pending: Sequence[Stage]) -> None:

@@ -50,6 +50,7 @@ def export(pipeline: Pipeline, builder: Builder, variant: str, folder: Path) -> 
         word_vectors = f"word-vectors-{Path(settings.text.vectors).name}"
         files[word_vectors] = pipeline.sources.path(settings.text.vectors)
 
+    discriminators = {kind: each.chosen() for kind, each in stage.discriminators.items()}
     config = ModelConfig(
         about=" ".join(filter(None, [f"{variant}, seed {pipeline.seed}.", settings.description])),
         made_by=code_version(),
@@ -59,8 +60,9 @@ def export(pipeline: Pipeline, builder: Builder, variant: str, folder: Path) -> 
         from_text=bool(settings.supervision.captions),
         captioner=captioner.name,
         options=captioner.options(),
-        max_words=stage.captioner.max_words(),
-        discriminators=settings.discriminators,
+        max_words=captioner.event_settings.max_words,
+        discriminators=next(iter(discriminators.values()), settings.discriminators),
+        discriminator_widths={kind: each.width for kind, each in discriminators.items()},
         selector=stage.selector,
         decoding=stage.decoding,
         seed=pipeline.seed,

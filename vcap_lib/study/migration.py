@@ -1,7 +1,8 @@
 """The one migration of caches: finding what releases with keys of 16 digits have stored, for `--keep-results`.
 
 Those keys covered no code, and left out the settings that were at their default. So a default that changes has to keep
-its old value in `_settings`. Scores are not carried over, as those releases' SODA_c was wrong.
+its old value in `_settings`, and a kept stage has none fitted to the data. Scores are not carried over,
+as those releases' SODA_c was wrong.
 """
 
 import json
@@ -34,6 +35,7 @@ from vcap_lib.study.stages.demo import DemoStage
 from vcap_lib.study.stages.discriminators import DiscriminatorStage, SampleStage
 from vcap_lib.study.stages.events import AnnotatedStage, EventStages
 from vcap_lib.study.stages.features import FeatureStage, write_rows
+from vcap_lib.study.stages.fitted import FittedStage
 from vcap_lib.study.stages.predictions import PredictionStage
 from vcap_lib.study.stages.proposals import ProposalStage, ProposerStage
 from vcap_lib.study.stages.retrieval import NeighbourStage, OrderStage, PhraseStage
@@ -140,7 +142,7 @@ class EarlierResults:
             case FrequencyStage():
                 return hashed(None, stage.events.pooled)
             case VocabularyStage():
-                return hashed([self._annotations(stage.sources), stage.min_count], *stage.inputs)
+                return hashed([self._annotations(stage.sources), stage.text.min_count], *stage.inputs)
             case ClusterStage():
                 return hashed([self._file(stage.sources, stage.vectors), stage.count, stage.seed], stage.vocabulary)
             case ProposerStage():
@@ -305,6 +307,8 @@ def _transfer(stage: Stage, entry: Entry, folder: Path) -> None:
         return
 
     link_files(entry, folder)
+    if isinstance(stage, FittedStage):
+        stage.store_chosen(stage.given)
     if (folder / "checkpoint.safetensors").exists():
         with safe_open(folder / "checkpoint.safetensors", "pt") as file:
             epochs = _renamed(json.loads(file.metadata()["history"]))
@@ -316,8 +320,6 @@ def _transfer(stage: Stage, entry: Entry, folder: Path) -> None:
             stage.save({}, [])
         history = read_json(folder / "history.json")
         history["epochs"] = _renamed(history["epochs"])
-        if isinstance(stage, CaptionerStage):
-            history["max_words"] = stage.captioner.event_settings.max_words
         write_json(folder / "history.json", history)
 
 

@@ -36,6 +36,7 @@ class Pipeline:
         self.sources = sources
         self.seed = seed
         self.start = start
+        self._fits_defaults = settings.defaults == "fitted"
         self.discriminator = cache(self._discriminator)
         self.predictions = cache(self._predictions)
         self.scores = cache(self._scores)
@@ -129,7 +130,7 @@ class Pipeline:
     @cached_property
     def vocabulary(self) -> VocabularyStage:
         self._require_splits("a vocabulary", "train")
-        return VocabularyStage(self.sources, self.settings.text.min_count, self.supervision)
+        return VocabularyStage(self.sources, self.settings.text, self.supervision, self._fits_defaults)
 
     @cached_property
     def clusters(self) -> ClusterStage:
@@ -205,7 +206,7 @@ class Pipeline:
         if "training" in model.needs:
             self._require_splits(f"training {model}", "train", "val")
         if "loss" in model.needs:
-            return CaptionerStage(model, self.events, self._losses())
+            return CaptionerStage(model, self.events, self._losses(), self._fits_defaults)
         if self.start or self.settings.objective != ObjectiveSettings():
             raise InputError("`objective` and `init_from` are for word-by-word networks. Tune vlm with `vlm.lora`")
         return CaptionerStage(model, self.events)
@@ -232,7 +233,7 @@ class Pipeline:
             return replace(losses, clusters=self.clusters)
         if loss.name == "control":
             published = replace(losses, loss=loss.model_copy(update={"name": "cluster"}), clusters=self.clusters)
-            return replace(losses, imitated=CaptionerStage(self.model, self.events, published))
+            return replace(losses, imitated=CaptionerStage(self.model, self.events, published, self._fits_defaults))
         return losses
 
     def _discriminator(self, kind: str) -> DiscriminatorStage:
@@ -241,7 +242,7 @@ class Pipeline:
         self.stream_name(None, f"the {kind} discriminator")
         self._require_splits(f"the {kind} discriminator", "train", "val")
         events = self._with_phrases(self.events) if kind == "similarity" else self.events
-        return DiscriminatorStage(kind, self.captioner, events, self.settings.discriminators)
+        return DiscriminatorStage(kind, self.captioner, events, self.settings.discriminators, self._fits_defaults)
 
     # Writing and scoring
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -35,6 +35,8 @@ from vcap_lib.training.loop import Processes, launched_by_torchrun
 
 if TYPE_CHECKING:
     from vcap_lib.study.study import Study
+
+_COSTLY_STAGES = ("features", "discriminator")
 
 
 class Run:
@@ -73,6 +75,23 @@ class Run:
         """What the tables compare the run's own units with."""
         return self.baseline_of(self.units[0]) if self.units else []
 
+    @cached_property
+    def simple_baselines(self) -> list[Unit]:
+        """The rows that train nothing, but for those that would train or extract what the run's own units do not."""
+        settings = self.study.settings
+        if self.stop_before or not self.units or "train" not in settings.data.splits:
+            return []
+        own = {stage.key for stage in upstream(self.targets())}
+        names = [name for name in settings.simple_baselines if name not in (unit.variant for unit in self.units)]
+        units = []
+        for name, seed in product(names, dict.fromkeys(settings.seeds)):
+            with suppress(InputError):  # retrieval, in a study without streams
+                unit = self.unit(name, seed)
+                stages = upstream(unit._pipeline.targets(), lambda stage: stage.key in own or stage.is_finished())
+                if not any(stage.name in _COSTLY_STAGES or stage.collective for stage in stages):
+                    units.append(unit)
+        return units
+
     def all_units(self) -> list[Unit]:
         swept = [unit for sweep in self.sweeps for units in sweep.units.values() for unit in units]
         return [*self.units, *self.compared_units, *swept]
@@ -85,19 +104,22 @@ class Run:
         return list(first.values()) or [self.study.unit()]
 
     def targets(self) -> list[Stage]:
-        stages = [stage for unit in [*self.units, *self.compared_units] for stage in unit._pipeline.targets()]
+        stages = _targets_of([*self.units, *self.compared_units])
         return stages + [stage for sweep in self.sweeps for stage in sweep.stages()]
 
     def possible_targets(self) -> list[Stage]:
         """Also the test scores of each combination of a sweep, whichever wins."""
-        return [stage for unit in self.all_units() for stage in unit._pipeline.targets()]
+        return _targets_of([*self.all_units(), *self.simple_baselines])
 
-    def pending(self, force: Sequence[str] = ()) -> list[Stage]:
+    def pending(self, force: Sequence[str] = (), with_simple_baselines: bool = True) -> list[Stage]:
         """The stages that the run would make, in order."""
+        targets = self.targets()
+        if with_simple_baselines:
+            targets += _targets_of(self.simple_baselines)
         again = {stage.key for stage in stages_from(self.possible_targets(), list(force))}
         last = [self.stop_before] if self.stop_before else []
         left_out = {stage.key for stage in stages_from(self.possible_targets(), last)}
-        stages = upstream(self.targets(), lambda stage: stage.key not in again and stage.is_finished())
+        stages = upstream(targets, lambda stage: stage.key not in again and stage.is_finished())
         return [stage for stage in stages if stage.key not in left_out]
 
     def redone(self, pending: Sequence[Stage]) -> list[str]:
@@ -131,7 +153,7 @@ class Run:
         require_java(pending, self.stop_before is None)  # better missed now than after training
         for line in self.redone(pending):
             say(line)
-        require_ready(self, pending)
+        require_ready(self, self.pending(force, with_simple_baselines=False))
         for stage in stages_from(self.possible_targets(), list(force)):
             stage.forget()
 
@@ -147,16 +169,29 @@ class Run:
             self.study._cache.checksums.save()
             if not self.builder.processes.leave():
                 return None
+            self._build_simple_baselines()
             say(f"{len(self.builder.seconds)} stages made in {time.monotonic() - started:.0f} s")
             if self.stop_before:
                 say(f"stopped before the stage {self.stop_before}. Run again without --stop-before to go on")
                 return None
+        rows = self.leave_results([*self.units, *chosen])
+        say(f"finished in {time.monotonic() - started:.0f} s")
+        return rows
+
+    def _build_simple_baselines(self) -> None:
+        builder = replace(self.builder, shard=(0, 1))  # too little work to be worth a round of waiting
+        for unit in self.simple_baselines:
+            try:
+                builder.build(unit._pipeline.targets())
+            except InputError as error:
+                builder.say_once([f"the row {unit.variant} is left out: {error}"])
+
+    def leave_results(self, units: Sequence[Unit]) -> list[Row]:
+        """Fill the run's folder from the finished stages. Returns the rows that its report shows."""
         with writing_results(self.study.out, self.notebooks):
             with shared_meteor():
                 rows = self.finished()
-            rows = self.write(rows, [*self.units, *chosen])
-        say(f"finished in {time.monotonic() - started:.0f} s")
-        return rows
+            return self.write(rows, units)
 
     def _require_fitting_options(self, force: Sequence[str], shard: tuple[int, int], jobs: int) -> None:
         is_shared = shard[1] > 1 or launched_by_torchrun()
@@ -192,7 +227,7 @@ class Run:
             for each in self.sweeps:
                 say(f"{each.chosen} has the best validation {each.metric} of {len(each.units)}, and is scored on test")
             chosen = [unit for sweep in self.sweeps for unit in sweep.units[sweep.chosen]]
-            build([stage for unit in chosen for stage in unit._pipeline.targets()])
+            build(_targets_of(chosen))
         return chosen
 
     def finished(self) -> list[Row]:
@@ -226,6 +261,10 @@ class Run:
         """Make the report's figures. Returns the finished rows after that."""
         draw_figures(self.study, [unit for unit in units if unit.seed == units[0].seed], rows)
         return rows
+
+
+def _targets_of(units: Sequence[Unit]) -> list[Stage]:
+    return [stage for unit in units for stage in unit._pipeline.targets()]
 
 
 def _stages_of(open_run: Callable[["Study"], Run], open_study: Callable[[], "Study"]) -> list[Stage]:

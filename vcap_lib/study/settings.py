@@ -1,4 +1,4 @@
-"""Everything that a study file can set. The defaults are the two documents' own values."""
+"""Everything that a study file can set. The defaults here are the two documents' own values; see `defaults`."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -44,6 +44,7 @@ class StudySettings(Settings):
     seeds: list[NonNegativeInt] = Field(default=[0], min_length=1)
     run: list[str] = ["advinf"]
     always_run: list[str] = []
+    simple_baselines: list[Literal["constant", "retrieval"]] = ["constant", "retrieval"]
     variants: dict[str, dict[str, Any]] = {}
     sweep: dict[str, Annotated[list[JsonValue | Part], Field(min_length=1)]] = {}
     sweep_by: str = "CIDEr-D"
@@ -51,6 +52,7 @@ class StudySettings(Settings):
     baseline: str | None = "advinf"
 
     data: DataSettings
+    defaults: Literal["fitted", "published"] = "fitted"  # whether the data decides the training that is not set
     streams: dict[str, StreamSettings] = {}
     missing: Literal["skip", "error"] = "skip"
     banks: list[BankSettings] = []

@@ -28,10 +28,11 @@ from vcap_lib.study.run import Run
 from vcap_lib.study.settings import StudySettings, names_a_file
 from vcap_lib.study.stages.sources import Sources
 from vcap_lib.study.unit import System, Unit
-from vcap_lib.study.variants import MARK, SELECTORS, VARIANTS, combinations
+from vcap_lib.study.variants import MARK, SELECTORS, SIMPLE_BASELINES, VARIANTS, combinations
 
 _SETTINGS = TypeAdapter(StudySettings)
 _OF_GOING_ON = ("init_from", "objective")
+_OF_THE_CAPTIONER = ("options", *_OF_GOING_ON)
 _WITH_PARTS = ("captioner", "proposer", "generator", "loss", "objective", "selectors", "metrics", "data")
 _NAME = re.compile(r"\w[\w.-]*")  # variants and selectors become file names
 
@@ -195,7 +196,13 @@ class Study:
             layers = [{"baseline": base}, *(nested(*pair) for pair in swept[variant].items()), *layers]
         # What `--set` says of going on from a variant is not meant for that variant itself.
         assigned = {key: each for key, each in self._assigned.items() if not visited or key not in _OF_GOING_ON}
-        mapping = merged(self._base, self._changes(base), assigned, *layers)
+        changes = self._changes(base)
+        mapping = merged(self._base, changes, assigned, *layers)
+        if base in SIMPLE_BASELINES and changes.get("captioner") == base:
+            # What the whole study says of its captioner is not meant for these rows.
+            mapping = {key: each for key, each in mapping.items() if key not in _OF_THE_CAPTIONER} | {"captioner": base}
+        if base == changes.get("captioner") == "constant":  # it has one sentence, and nothing to choose
+            mapping |= {"selector": "greedy", "also": []}
         settings = validated(_SETTINGS, mapping, self._where(variant))
         settings = validated(_SETTINGS, mapping | self._parts(mapping, settings), self._where(variant))
         if names_a_file(settings.proposer):
@@ -290,7 +297,8 @@ class Study:
                 continue
             seen.add(key)
             rows_of[unit.variant, unit.seed] = list(_finished_rows(unit))
-            for swept in self._combinations(unit) if unit in asked or rows_of[unit.variant, unit.seed] else ():
+            was_run = rows_of[unit.variant, unit.seed] and unit.variant not in settings.simple_baselines
+            for swept in self._combinations(unit) if unit in asked or was_run else ():
                 seen.add(key := _own_key(swept))
                 if key and (swept.variant, swept.seed) not in units:
                     rows_of[swept.variant, swept.seed] = list(_finished_rows(swept))

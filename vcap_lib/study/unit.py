@@ -61,8 +61,7 @@ class Unit:
     def _events(self) -> EventSet:
         """The annotated ones, as the captioner is given them. It trains nothing."""
         stage = self._pipeline.captioner
-        max_words = stage.max_words() if stage.is_finished() else stage.fit_max_words(self.videos("train"))
-        return stage.events.open(self._builder, max_words)
+        return stage.events.open(self._builder, stage.chosen(self.videos("train")).max_words)
 
     def _number(self, video: Video, position: int) -> int:
         """The event's number in the stages that hold features."""

@@ -86,10 +86,12 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "banks": [{"training_events": True}],
         "retrieval": {"query": "mean", "pool": 50, "centre": True},
     },
+    "constant": {"captioner": "constant", "selector": "greedy", "also": [], "baseline": None},
     "retrieval": {"extends": "best", "captioner": "retrieval", "also": []},
     "text-only": {"extends": "best", "supervision": {"videos": 0}},
 }
 
+SIMPLE_BASELINES = ("constant", "retrieval")  # each has the captioner of its name
 CLUSTER_LOSS_ROWS = "s2vt"  # how their names begin
 
 TABLE_5_1 = ("advinf", "attention-k1", "attention-k10")
@@ -136,6 +138,7 @@ DESCRIPTIONS = {
     "vlm-retrieved": "The pretrained model, with retrieved captions in its prompt.",
     "vlm-lora": "The pretrained model, tuned on the training captions with LoRA.",
     "best": "The baseline's LSTM, choosing the sample that agrees most with the others and with retrieved captions.",
+    "constant": "Nothing is trained or seen: every event gets the one training caption that scores best on the others.",
     "retrieval": "Nothing is trained: best's selector picks one of the retrieved captions, word for word.",
     "text-only": "best, trained on captions alone, without a labelled video.",
 }

@@ -19,13 +19,15 @@ from vcap_lib.base.plugins import REFERENCE, FilePart, look_up, short_name
 from vcap_lib.base.settings import map_values
 from vcap_lib.base.weights import save_weights
 from vcap_lib.cache.stage import Stage
-from vcap_lib.captioners.base import Captioner, Sizes, Training, Weights
+from vcap_lib.captioners.base import NETWORKS, Captioner, Sizes, Training, Weights
 from vcap_lib.data.model import Video
 from vcap_lib.event_set import EventSet, LazyFeatures
-from vcap_lib.models.settings import MAX_WORDS, TrainingSettings
+from vcap_lib.models.settings import MAX_WORDS, NetworkSettings, TrainingSettings
 from vcap_lib.study.stages.events import EventStages
+from vcap_lib.study.stages.fitted import FittedStage
 from vcap_lib.study.stages.text import ClusterStage, training_events
 from vcap_lib.text.vocabulary import split_words
+from vcap_lib.training.defaults import OF_NETWORKS, TrainingSize, network_defaults
 from vcap_lib.training.loop import History, Task, fit, kept_epoch
 from vcap_lib.training.losses import LOSSES, ClusterLoss, Loss, LossSettings, cross_entropy, scaled_cross_entropy
 from vcap_lib.training.networks import require_size
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
     from vcap_lib.cache.builder import Builder
     from vcap_lib.study.stages.discriminators import DiscriminatorStage
     from vcap_lib.training.captioning import ObjectiveSettings
+
+_SIZES = ("width", "max_words")  # a network that goes on from another takes these over
 
 
 class TrainedStage(Stage):
@@ -128,12 +132,17 @@ class OutputStage(Stage):
         return []
 
 
-class CaptionerStage(TrainedStage):
-    """It holds the captioner's weights, if it has any, and else gathers its answers."""
+class CaptionerStage(TrainedStage, FittedStage):
+    """It holds the captioner's weights, if it has any, and else gathers its answers.
+
+    `max_words` is always left to the data, and with `fits_defaults` so is the training of a built-in network.
+    """
 
     name = "captioner"
 
-    def __init__(self, captioner: Captioner, events: EventStages, losses: LossStages | None = None) -> None:
+    def __init__(
+        self, captioner: Captioner, events: EventStages, losses: LossStages | None = None, fits_defaults: bool = False
+    ) -> None:
         self.captioner = captioner
         self.events = events
         self.losses = losses
@@ -144,13 +153,16 @@ class CaptionerStage(TrainedStage):
         with_phrases = " with phrases" if events.phrases else ""
         self.label = f"({captioner}{with_phrases}, {f'{losses}, ' if losses else ''}seed {self.seed})"
 
+        of_training = OF_NETWORKS if fits_defaults and captioner.name in NETWORKS else ()
+        self.leave_to_the_data(captioner.event_settings, [*of_training, "max_words"])
+
         sources = events.listing.sources
         shared = captioner.outputs_key()
         self.outputs = OutputStage(events, captioner, shared) if shared else None
         settings = {
             "captioner": captioner.name,
             "options": with_file_parts(captioner.fitting_key()),
-            "max_words": self._given_max_words,
+            "fitted": self.fitted,
             "seed": self.seed,
             "events": events.in_keys(),
             "files": sources.media if "pictures" in self._may_read else None,
@@ -168,24 +180,23 @@ class CaptionerStage(TrainedStage):
         super().__init__(sources.cache, settings, inputs, on_request, captioner.modules())
         self.reads = [self.outputs] if self.outputs else []
 
-    @property
-    def _given_max_words(self) -> int | None:
-        """What the study sets for this captioner, or else for the one that it goes on from."""
+    def _given_size(self, name: str) -> int | None:
+        """What the study sets for this captioner, or else for the one that it goes on from. None if it is fitted."""
+        if name not in self.fitted:
+            return getattr(self.given, name)
+        return self._start._given_size(name) if self._start else None
+
+    def rule(self, videos: Sequence[Video]) -> dict[str, Any]:
         settings = self.captioner.event_settings
-        if "max_words" in settings.model_fields_set:
-            return settings.max_words
-        return self._start._given_max_words if self._start else None
-
-    def fit_max_words(self, videos: Sequence[Video]) -> int:
-        """The study's `max_words`, or else the default or as many as the longest training caption has."""
-        if self._given_max_words:
-            return self._given_max_words
-        if self._start and self._start.is_finished():
-            return self._start.max_words()
-        return min(MAX_WORDS, max([self.captioner.event_settings.max_words, *caption_lengths(videos)]))
-
-    def max_words(self) -> int:
-        return read_json(self.folder / "history.json")["max_words"]
+        if self._start:
+            start = self._start.chosen(videos)
+            sizes = {name: getattr(start, name) for name in _SIZES if name in self.fitted}
+            settings = settings.model_copy(update=sizes)
+        else:
+            sizes = {"max_words": min(MAX_WORDS, max([settings.max_words, *caption_lengths(videos)]))}
+        if not self.losses:
+            return sizes
+        return network_defaults(TrainingSize.of(videos), settings) | sizes
 
     def validate(self) -> None:
         data = self.events.listing.sources.settings
@@ -197,20 +208,28 @@ class CaptionerStage(TrainedStage):
 
     def _least_shapes(self) -> dict[str, torch.Size]:
         """With the smallest of each size that only the data can tell."""
-        return self.captioner.shapes(Sizes(dict.fromkeys(self.events.streams, 1), 5, self._given_max_words or 1))
+        width = self._given_size("width") or self.captioner.event_settings.width
+        captioner = self.captioner_with(self.captioner.event_settings.model_copy(update={"width": width}))
+        return captioner.shapes(Sizes(dict.fromkeys(self.events.streams, 1), 5, self._given_size("max_words") or 1))
 
     def _layout(self) -> object:
         vocabulary = self.events.vocabulary
-        return vocabulary and vocabulary.key, self._least_shapes()
+        return vocabulary and vocabulary.key, self._given_size("width"), self._least_shapes()
 
-    def _fresh_captioner(self) -> Captioner:
+    def captioner_with(self, settings: NetworkSettings) -> Captioner:
+        """A copy of the captioner, before it is fitted. `settings` are as `chosen` gives them."""
         captioner = copy(self.captioner)
+        captioner.event_settings = settings
+        if self.losses:  # a network has no others
+            captioner.settings = settings
         captioner.outputs = (self.outputs or self).folder
         return captioner
 
     def make(self, builder: "Builder") -> None:
-        captioner = self._fresh_captioner()
-        events = self.events.open(builder, self.fit_max_words(self.events.listing.videos))
+        settings = self.chosen(self.events.listing.videos)
+        self.store_chosen(settings)
+        captioner = self.captioner_with(settings)
+        events = self.events.open(builder, settings.max_words)
         self._allow_only(self._may_read, events)
         training = Training(self.training_loop(builder, "captioner"))
         if self.losses:
@@ -218,7 +237,7 @@ class CaptionerStage(TrainedStage):
         history = captioner.fit(events, training)
         if builder.processes_for(self).rank == 0:
             at_chance = captioner.at_chance(events, kept_epoch(history) or {})
-            self.save(captioner.save(), history, at_chance=at_chance, max_words=events.max_words)
+            self.save(captioner.save(), history, at_chance=at_chance)
 
     def checked_files(self) -> list[Path]:
         return [file for file in super().checked_files() if file.parent == self.folder]
@@ -228,7 +247,7 @@ class CaptionerStage(TrainedStage):
 
     def open_events(self, builder: "Builder", events: EventStages | None = None, with_bank: bool = False) -> EventSet:
         """The events that it was fitted to, or these others, with its `max_words`. `with_bank` is for a scorer."""
-        opened = (events or self.events).open(builder, builder.built(self).max_words())
+        opened = (events or self.events).open(builder, builder.built(self).chosen().max_words)
         of_scorers = {"features", "retrieved"} if with_bank else {"features"}
         self._allow_only(self._may_read | of_scorers, opened)
         return opened
@@ -249,7 +268,7 @@ class CaptionerStage(TrainedStage):
     def load(self, builder: "Builder") -> Captioner:
         """The fitted captioner. Nothing here keeps it, as it can take gigabytes."""
         builder.build([self])
-        captioner = self._fresh_captioner()
+        captioner = self.captioner_with(self.chosen())
         captioner.load(self.weights(), lambda: Sizes.of(self.open_events(builder)))
         return captioner
 

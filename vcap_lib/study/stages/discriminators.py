@@ -1,13 +1,15 @@
 """The frozen captioner's samples, and the discriminators that learn against them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from vcap_lib.base.files import read_json, write_json
 from vcap_lib.cache.stage import Chunk, Stage
 from vcap_lib.captioners.base import Sizes
+from vcap_lib.data.model import Video
 from vcap_lib.decoding.decoder import Decoder
 from vcap_lib.decoding.searches import DecodingSettings
 from vcap_lib.decoding.selectors import SelectorSettings
@@ -16,6 +18,8 @@ from vcap_lib.models.discriminators import Discriminator, DiscriminatorSettings,
 from vcap_lib.models.inputs import Words
 from vcap_lib.study.stages.captioner import CaptionerStage, TrainedStage, with_file_parts
 from vcap_lib.study.stages.events import EventStages
+from vcap_lib.study.stages.fitted import FittedStage
+from vcap_lib.training.defaults import OF_DISCRIMINATORS, TrainingSize, discriminator_defaults
 from vcap_lib.training.discriminating import discriminator_task
 from vcap_lib.training.loop import kept_epoch
 from vcap_lib.training.networks import new_network, parameter_shapes, require_size, with_weights
@@ -58,48 +62,58 @@ class SampleStage(Stage):
         return [{int(event): tuple(words) for event, words in part.items()} for part in parts]
 
 
-class DiscriminatorStage(TrainedStage):
+class DiscriminatorStage(TrainedStage, FittedStage):
     name = "discriminator"
 
     def __init__(
-        self, kind: str, captioner: CaptionerStage, events: EventStages, training: DiscriminatorSettings
+        self,
+        kind: str,
+        captioner: CaptionerStage,
+        events: EventStages,
+        training: DiscriminatorSettings,
+        fits_defaults: bool,
     ) -> None:
         self.kind = kind
         self.captioner = captioner
         self.events = events
         self.training = training
+        self.leave_to_the_data(training, OF_DISCRIMINATORS if fits_defaults else ())
         self.seed = captioner.seed
         self.label = f"({kind})"
         self.samples = SampleStage(captioner, min(training.rounds, training.epochs))
         used = training.model_dump(exclude={"head"} if kind in ("visual", "language") else None)
-        settings = {"kind": kind, "training": used, "events": events.in_keys()}
+        settings = {"kind": kind, "training": used, "fitted": self.fitted, "events": events.in_keys()}
         super().__init__(captioner.cache, settings, [self.samples, events.pooled, *events.stages])
 
-    def _build(self, sizes: Sizes) -> Discriminator:
-        return build_discriminator(self.kind, self.training, sizes.stream_widths, sizes.vocabulary)
+    def rule(self, videos: Sequence[Video]) -> dict[str, Any]:
+        return discriminator_defaults(TrainingSize.of(videos), self.training)
+
+    def _build(self, settings: DiscriminatorSettings, sizes: Sizes) -> Discriminator:
+        return build_discriminator(self.kind, settings, sizes.stream_widths, sizes.vocabulary)
 
     def validate(self) -> None:
-        least = partial(self._build, Sizes(dict.fromkeys(self.events.streams, 1), 5, 1))
+        least = partial(self._build, self.training, Sizes(dict.fromkeys(self.events.streams, 1), 5, 1))
         require_size(str(self), parameter_shapes(least))
 
     def open_events(self, builder: "Builder") -> EventSet:
         return self.captioner.open_events(builder, self.events)
 
     def untrained(self, events: EventSet) -> Discriminator:
-        return new_network(str(self), partial(self._build, Sizes.of(events)), events, self.seed)
+        settings = self.chosen(events.videos)
+        return new_network(str(self), partial(self._build, settings, Sizes.of(events)), events, self.seed)
 
     def make(self, builder: "Builder") -> None:
         events = self.open_events(builder)
+        settings = self.chosen(events.videos)
+        self.store_chosen(settings)
         network = self.untrained(events)
         samples = self.samples.samples()
-        task = discriminator_task(
-            self.kind, network, events, samples, self.training.batch_size, self.training.negative_weight
-        )
-        history = self.training_loop(builder, self.kind)(network, task, self.training)
+        task = discriminator_task(self.kind, network, events, samples, settings.batch_size, settings.negative_weight)
+        history = self.training_loop(builder, self.kind)(network, task, settings)
         accuracy = (kept_epoch(history) or {})["accuracy"]
         at_chance = None if accuracy > 0.55 else f"it prefers the true sentence {accuracy:.0%} of the time"
         self.save(network.state_dict(), history, at_chance=at_chance)
 
     def load(self, builder: "Builder") -> Discriminator:
-        network = self._build(Sizes.of(self.open_events(builder)))
-        return with_weights(str(self), network, builder.built(self).weights())
+        network = self._build(builder.built(self).chosen(), Sizes.of(self.open_events(builder)))
+        return with_weights(str(self), network, self.weights())

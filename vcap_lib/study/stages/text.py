@@ -14,13 +14,16 @@ from vcap_lib.base.progress import progress
 from vcap_lib.cache.stage import Stage
 from vcap_lib.data.model import Event, Video
 from vcap_lib.study.stages.events import EventStages, VideoList
+from vcap_lib.study.stages.fitted import FittedStage
 from vcap_lib.study.stages.sources import Sources
 from vcap_lib.text.cider import Frequencies
 from vcap_lib.text.vectors import cosine_kmeans, load_vectors, require_spacy_model, vectors_with_fallback
 from vcap_lib.text.vocabulary import Vocabulary
+from vcap_lib.training.defaults import TrainingSize, fitted_min_count
 
 if TYPE_CHECKING:
     from vcap_lib.cache.builder import Builder
+    from vcap_lib.study.settings import TextSettings
 
 
 def training_events(videos: Sequence[Video]) -> list[Event]:
@@ -43,22 +46,32 @@ class FrequencyStage(Stage):
         return self.folder / "frequencies.h5"
 
 
-class VocabularyStage(Stage):
+class VocabularyStage(FittedStage):
     name = "vocabulary"
 
-    def __init__(self, sources: Sources, min_count: int, supervision: VideoList | None = None) -> None:
+    def __init__(
+        self, sources: Sources, text: "TextSettings", supervision: VideoList | None, fits_defaults: bool
+    ) -> None:
         self.sources = sources
-        self.min_count = min_count
+        self.text = text
+        self.leave_to_the_data(text, ["min_count"] if fits_defaults else [])
         self.supervision = supervision
-        settings = {"annotations": sources.annotations, "min_count": min_count}
+        settings = {"annotations": sources.annotations, "min_count": text.min_count, "fitted": self.fitted}
         super().__init__(sources.cache, settings, [sources.demo, supervision], modules=sources.reader_modules)
+
+    def rule(self, videos: Sequence[Video]) -> dict[str, int]:
+        return {"min_count": fitted_min_count(TrainingSize.of(videos))}
 
     def make(self, builder: "Builder") -> None:
         videos = self.supervision.videos if self.supervision else self.sources.dataset.videos
+        settings = self.chosen(videos)
+        self.store_chosen(settings)
         sentences = (text for event in training_events(videos) for text in event.sentences)
-        words = Vocabulary.from_sentences(sentences, self.min_count).words
+        words = Vocabulary.from_sentences(sentences, settings.min_count).words
         if not words:
-            raise InputError(f"no word occurs {self.min_count} times in the training captions. Lower text.min_count")
+            raise InputError(
+                f"no word occurs {settings.min_count} times in the training captions. Lower text.min_count"
+            )
         write_json(self.folder / "vocabulary.json", {"format": 1, "words": words})
 
     @cached_property
