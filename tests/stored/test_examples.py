@@ -51,7 +51,8 @@ def test_a_run_that_keeps_its_results_trains_nothing_and_gives_the_same_captions
     files = [file for name in variants for file in Path("run/predictions").glob(f"{name}.*")]
     before = {file.name: read_predictions(file) for file in files}
     scores = pd.read_csv("run/scores.csv").set_index(["variant", "split"])["CIDEr-D"][variants]
-    status, _, err = vcap("run", "stored.yaml", "--no-notebooks", "--out", "run", "--keep-results")
+    options = ["--no-notebooks", "--out", "run", "--keep-results", "--set", "simple_baselines=[]"]
+    status, _, err = vcap("run", "stored.yaml", *options)
     assert status == 0 and {line.split()[1] for line in err.splitlines() if line.startswith("making ")} <= CHEAP
     assert len(before) == 12 and {name: read_predictions(Path("run/predictions", name)) for name in before} == before
     now = pd.read_csv("run/scores.csv").set_index(["variant", "split"])["CIDEr-D"]
@@ -75,6 +76,14 @@ def test_a_kept_network_decodes_with_the_max_words_that_it_was_trained_with(unpa
     said = unit.predictions()
     unit.forget("predictions")
     assert unit.predictions() == said and unit.captioner().settings.max_words == 30
+
+
+def test_a_kept_stage_has_its_release_s_defaults_and_a_new_one_has_fitted_ones(unpacked):
+    """The example sets no dropout."""
+    unit = kept(unpacked("files-2")).unit("plain")
+    assert unit.captioner().settings.dropout == 0.2
+    unit.forget("captioner")
+    assert unit.captioner().settings.dropout == 0.1
 
 
 def test_the_first_release_s_run_is_kept_with_its_scores_and_history(unpacked):

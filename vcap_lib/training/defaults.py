@@ -8,10 +8,10 @@ from typing import Any
 from vcap_lib.data.model import Video
 from vcap_lib.models.settings import TrainingSettings
 
-_UPDATES_A_PERIOD = 40
-_OF_ALL_TRAINING = ("width", "dropout", "batch_size", "learning_rate", "epochs", "decay_every", "validate_every")
-OF_DISCRIMINATORS = (*_OF_ALL_TRAINING, "patience")
-OF_NETWORKS = (*_OF_ALL_TRAINING, "patience", "decay", "captions_per_event", "choose_by", "context_from")
+_LONGEST_PERIOD = 20  # in epochs
+_SCHEDULE = ("batch_size", "epochs", "decay_every", "validate_every", "patience")
+OF_DISCRIMINATORS = ("width", "dropout", "learning_rate", *_SCHEDULE)
+OF_NETWORKS = (*OF_DISCRIMINATORS, "decay", "captions_per_event", "choose_by", "context_from")
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,10 @@ def fitted_min_count(size: TrainingSize) -> int:
 def network_defaults(size: TrainingSize, given: TrainingSettings) -> dict[str, Any]:
     """A value for each of `OF_NETWORKS`. What the study sets in `given` bears on the values that follow from it."""
     width = _given_or(given, "width", 128 if size.captions < 30_000 else 256)
-    schedule = _schedule(size, given, periods=20)
+    schedule = _schedule(size, given, updates=40, periods=20)
     return schedule | {
         "width": width,
+        "dropout": 0.1,
         "learning_rate": min(0.004, 0.512 / width),
         "decay": 0.8,
         "captions_per_event": min(5, ceil(size.captions / size.events)),
@@ -51,20 +52,20 @@ def network_defaults(size: TrainingSize, given: TrainingSettings) -> dict[str, A
 def discriminator_defaults(size: TrainingSize, given: TrainingSettings) -> dict[str, Any]:
     """The same for `OF_DISCRIMINATORS`."""
     width = _given_or(given, "width", 64 if size.captions < 30_000 else 128)
-    return _schedule(size, given, periods=10) | {"width": width, "learning_rate": min(0.004, 0.256 / width)}
+    schedule = _schedule(size, given, updates=120, periods=10)
+    return schedule | {"width": width, "dropout": 0.3, "learning_rate": min(0.004, 0.256 / width)}
 
 
-def _schedule(size: TrainingSize, given: TrainingSettings, periods: int) -> dict[str, Any]:
-    """A period is the fewest epochs that give `_UPDATES_A_PERIOD` updates."""
+def _schedule(size: TrainingSize, given: TrainingSettings, updates: int, periods: int) -> dict[str, Any]:
+    """A period is the fewest epochs that give so many `updates`."""
     batch_size = _given_or(given, "batch_size", 8 if size.videos < 200 else 16)
-    period = ceil(_UPDATES_A_PERIOD / ceil(size.videos / batch_size))
+    period = min(_LONGEST_PERIOD, ceil(updates / ceil(size.videos / batch_size)))
     return {
-        "dropout": 0.3,
         "batch_size": batch_size,
         "epochs": periods * period,
         "decay_every": period,
         "validate_every": period,
-        "patience": 4,
+        "patience": 5,
     }
 
 
