@@ -27,6 +27,7 @@ MINIATURE = [f"{model}={json.dumps(TRAINING)}" for model in ("generator", "s2vt"
     "data.demo={videos: 24, stills: 30}",
     f"streams.appearance={{backbone: {BACKBONE}, size: 32}}",
     "decoding.samples=8",
+    "simple_baselines=[]",
     "also=[greedy]",
 ]
 
