@@ -398,6 +398,7 @@ def test_a_laptop_study_has_the_settings_of_best(tmp_path, name):
     pairs = (name, "best"), ("msrvtt-5k", "best-clips")
     ours, theirs = (Study(study, tmp_path).unit(variant).settings.model_dump() for study, variant in pairs)
     own = {"description", "notice", "sources", "published", "published_note", "run", "baseline", "systems"}
+    own.add("simple_baselines")
     assert {key for key in ours if ours[key] != theirs[key]} <= own | {"data", "streams", "variants"}
     assert ours["streams"] == {key: stream | {"file": None} for key, stream in theirs["streams"].items()}
 
