@@ -24,6 +24,8 @@ def edit(monkeypatch):
     """Give a file its first text with an addition. With `deaf`, the generator no longer reads the last word."""
     sources = dict(code._RUNNING)
     forward = Generator.forward
+    for of_a_kernel in ("ipykernel", "IPython.extensions.autoreload"):  # an earlier test may have imported them
+        monkeypatch.delitem(sys.modules, of_a_kernel, raising=False)
 
     def append(file, text, deaf=False):
         monkeypatch.setitem(code._RUNNING, file, sources[file] + text.encode())
