@@ -64,11 +64,18 @@ dependencies:
       # Pretrained video-language models. SmolVLM2's processor spells out numbers.
       - peft
       - num2words
+      # Served models
+      - openai
+      # Subtitles and workbooks
+      - pysubs2
+      - openpyxl
       # Words of other scripts
       - sacrebleu>=2
       # Backbones in int8
       - onnx
       - onnxruntime
+      # Slurm
+      - submitit
       # Equations in the chapters' pages
       - latex2mathml
       # Development

@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import accumulate, batched, pairwise
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Literal, NoReturn
 
 import numpy as np
 import torch
@@ -67,14 +67,14 @@ class LazyFeatures(Mapping[str, "EventFeatures"]):
 
 
 def _unavailable(*arguments: object) -> NoReturn:
-    raise InputError("these events come without pictures and without a bank")
+    raise InputError("these events come without pictures, speech or a bank")
 
 
 @dataclass(eq=False)
 class EventSet:
     """The events of `videos`, numbered in order. A study fills it from the cache, and a saved model from a video file.
 
-    Features, pictures and neighbours are made only once they are asked for.
+    Features, pictures, neighbours and speech are made only once they are asked for.
     """
 
     videos: Sequence[Video]
@@ -89,6 +89,8 @@ class EventSet:
     with_pictures: Container[str] = ()  # the ids of the videos that have a file
     load_pictures: Callable[[Video, int, int], list[Image.Image]] = _unavailable  # from a video, position and count
     load_neighbours: Callable[[], "Neighbours"] = _unavailable
+    load_speech: Callable[[], Sequence[Sequence[str]]] = _unavailable  # each event's lines of speech
+    borrow_from: Literal["banks", "speech"] = "banks"
 
     def __post_init__(self) -> None:
         self.video_of = [video for video in self.videos for _ in video.events]
@@ -127,6 +129,11 @@ class EventSet:
     @cached_property
     def neighbours(self) -> "Neighbours":
         return self.load_neighbours()
+
+    @cached_property
+    def speech(self) -> Sequence[Sequence[str]]:
+        """By the event's number, the lines that are said in it."""
+        return self.load_speech()
 
     @property
     def stream_widths(self) -> dict[str, int]:
