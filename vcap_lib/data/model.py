@@ -27,11 +27,20 @@ def split_name(name: str) -> str:
 
 @dataclass(frozen=True)
 class Event:
-    """A span in seconds, exactly as annotated, and its sentences. The default span is the whole video."""
+    """A span in seconds, exactly as annotated, and its sentences. The default span is the whole video.
+
+    `statements` are the single facts in the sentences, where the annotations list them.
+    """
 
     sentences: tuple[str, ...]
     start: float = 0.0
     end: float = math.inf
+    statements: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        """Cache keys hash this, so `statements` appear only where there are any."""
+        statements = f", statements={self.statements!r}" if self.statements else ""
+        return f"Event(sentences={self.sentences!r}, start={self.start!r}, end={self.end!r}{statements})"
 
     def __post_init__(self) -> None:
         if not isinstance(self.sentences, tuple):  # a lone string would be read letter by letter
@@ -88,9 +97,11 @@ class Remarks:
 def merge_shared_spans(events: Iterable[Event]) -> tuple[Event, ...]:
     """Events with one span become one event with several sentences."""
     sentences: dict[tuple[float, float], list[str]] = {}
+    statements: dict[tuple[float, float], list[str]] = {}
     for event in events:
         sentences.setdefault((event.start, event.end), []).extend(event.sentences)
-    return tuple(Event(tuple(texts), start, end) for (start, end), texts in sentences.items())
+        statements.setdefault((event.start, event.end), []).extend(event.statements)
+    return tuple(Event(tuple(texts), *span, tuple(statements[span])) for span, texts in sentences.items())
 
 
 def _whole_number_as_text(value: Any) -> Any:
