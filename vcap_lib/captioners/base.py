@@ -33,8 +33,11 @@ if TYPE_CHECKING:
     from vcap_lib.training.losses import Loss
 
 type Weights = dict[str, Tensor]
-type Need = Literal["pictures", "features", "retrieved", "phrases", "training", "loss"]
-"""What a captioner reads of an event; whether it is fitted to the training split; and whether under a study's loss."""
+type Need = Literal["pictures", "features", "retrieved", "speech", "borrowed", "phrases", "training", "loss"]
+"""What a captioner reads of an event; whether it is fitted to the training split; and whether under a study's loss.
+
+"borrowed" is "retrieved" or "speech", as the study's `borrow_from` says. "phrases" come from the same text.
+"""
 
 NETWORKS = {"generator": "Generator", "s2vt": "S2VT", "transformer": "Transformer"}  # by their files in `models`
 
@@ -87,6 +90,11 @@ class Captioner:
 
     def read_options(self, options: Mapping[str, Any]) -> Any:
         return validated(TypeAdapter(self.Settings), dict(options), f"the options of {short_name(self.name)}")
+
+    def needs_with(self, borrow_from: str) -> frozenset[Need]:
+        """`needs`, and what "borrowed" stands for."""
+        source: Need = "speech" if borrow_from == "speech" else "retrieved"
+        return self.needs | {source} if "borrowed" in self.needs else self.needs
 
     def adjusted(self, changes: Mapping[str, Any]) -> "Captioner":
         """The captioner with settings that a user changes in a saved model."""

@@ -19,7 +19,7 @@ from vcap_lib.captioners.base import Captioner, Need, seed_everything
 from vcap_lib.decoding.searches import Search
 from vcap_lib.event_set import EventSet
 
-_NEEDS: dict[str, Need] = {"pictures": "pictures", "steps": "features", "retrieved": "retrieved"}
+_NEEDS: dict[str, Need] = {"pictures": "pictures", "steps": "features", "retrieved": "retrieved", "speech": "speech"}
 
 
 class EventView:
@@ -55,6 +55,12 @@ class EventView:
         """Up to ten captions of similar bank entries, the most central first."""
         self._asked.add("retrieved")
         return self._events.neighbours.captions(self._number)
+
+    @property
+    def speech(self) -> list[str]:
+        """The lines that are said in the event."""
+        self._asked.add("speech")
+        return list(self._events.speech[self._number])
 
     @property
     def earlier(self) -> list[str]:

@@ -58,6 +58,8 @@ class ModelConfig(Settings):
     seed: int
     retrieval: RetrievalSettings | None
     k_aux: int | None  # None where no network reads retrieved text
+    borrow_from: Literal["banks", "speech"] = "banks"
+    reads_speech: bool = False
     word_vectors: str | None
     proposer: SavedProposer | None = None  # None for a model that was handed its events
     words: list[str]

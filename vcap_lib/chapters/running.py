@@ -42,7 +42,7 @@ def _has_proposer(unit: Unit) -> bool:
 NEEDS: dict[str, Callable[[Unit], bool]] = {
     "true events": lambda unit: unit.settings.proposer == "annotated",
     "proposer": _has_proposer,
-    "phrases": lambda unit: "phrases" in unit._pipeline.model.needs,
+    "phrases": lambda unit: "phrases" in unit._pipeline.needs and unit._pipeline.borrow_from == "banks",
     "network": lambda unit: "loss" in unit._pipeline.model.needs,
     "generator": lambda unit: unit.settings.captioner == "generator",
     "cluster loss": lambda unit: unit.settings.loss.name in ("cluster", "soft", "control"),

@@ -42,6 +42,7 @@ class DataSettings(Settings):
     file_names: str | None = None
     labels: str | None = None
     encoding: str | None = None
+    speech: str | None = None  # a file of transcripts by event, a folder of subtitles, or "whisper"
 
     @property
     def splits(self) -> list[str]:
@@ -154,7 +155,7 @@ def _random_split(names: list[str], settings: DataSettings) -> dict[str, list[st
 def _repair(events: tuple[Event, ...], video: Video, merge: bool, remarks: Remarks) -> tuple[Event, ...]:
     """Spans stay as annotated, since scoring needs them so. `Event.span` applies the rules named here."""
     kept = []
-    for event in events:
+    for position, event in enumerate(events):
         sentences = tuple(" ".join(text.split()) for text in event.sentences if text.strip())
         remarks.add("empty captions, skipped", *(video.id for text in event.sentences if not text.strip()))
         if event.start > event.end:
@@ -164,7 +165,7 @@ def _repair(events: tuple[Event, ...], video: Video, merge: bool, remarks: Remar
         if video.duration is not None and video.duration + 0.01 < event.end < math.inf:
             remarks.add(_LATE_SPANS, video.id)
         if sentences:
-            kept.append(replace(event, sentences=sentences))
+            kept.append(replace(event, sentences=sentences, id=event.id or str(position)))
     return merge_shared_spans(kept) if merge else tuple(kept)
 
 

@@ -192,6 +192,7 @@ def read_activitynet(content: dict[str, Any], path: Path) -> list[Video]:
 class _YouCookStep(BaseModel):
     segment: tuple[Seconds, Seconds]
     sentence: Caption
+    id: Name | None = None
 
 
 class _YouCookVideo(BaseModel):
@@ -205,7 +206,7 @@ def read_youcook2(content: dict[str, Any], path: Path) -> list[Video]:
     database = validated(TypeAdapter(dict[Name, _YouCookVideo]), content["database"], f"{path}: database")
     videos = []
     for name, entry in database.items():
-        events = tuple(Event((step.sentence,), *step.segment) for step in entry.annotations)
+        events = tuple(Event((step.sentence,), *step.segment, id=step.id) for step in entry.annotations)
         videos.append(Video(name, events, entry.duration, entry.subset, entry.recipe_type))
     return videos
 

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -36,6 +36,7 @@ class Event:
     start: float = 0.0
     end: float = math.inf
     statements: tuple[str, ...] = ()
+    id: str | None = field(default=None, compare=False)  # within its video; transcripts go by it
 
     def __repr__(self) -> str:
         """Cache keys hash this, so `statements` appear only where there are any."""
@@ -96,12 +97,14 @@ class Remarks:
 
 def merge_shared_spans(events: Iterable[Event]) -> tuple[Event, ...]:
     """Events with one span become one event with several sentences."""
-    sentences: dict[tuple[float, float], list[str]] = {}
-    statements: dict[tuple[float, float], list[str]] = {}
+    merged: dict[tuple[float, float], Event] = {}
     for event in events:
-        sentences.setdefault((event.start, event.end), []).extend(event.sentences)
-        statements.setdefault((event.start, event.end), []).extend(event.statements)
-    return tuple(Event(tuple(texts), *span, tuple(statements[span])) for span, texts in sentences.items())
+        span = (event.start, event.end)
+        first = merged.get(span, replace(event, sentences=(), statements=()))
+        merged[span] = replace(
+            first, sentences=first.sentences + event.sentences, statements=first.statements + event.statements
+        )
+    return tuple(merged.values())
 
 
 def _whole_number_as_text(value: Any) -> Any:

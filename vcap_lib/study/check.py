@@ -110,6 +110,9 @@ def _training_notes(unit: Unit, videos: Sequence[Video]) -> Iterator[str]:
     if "loss" not in pipeline.model.needs:
         return
 
+    if not unit.settings.streams and not pipeline.needs & {"speech", "phrases"}:
+        yield f"warning: {unit.variant} reads no speech and there are no `streams`, so it knows nothing of an event"
+
     settings = pipeline.captioner.chosen(videos)
     max_words = settings.max_words
     lengths = list(caption_lengths(videos))
@@ -233,6 +236,7 @@ def _needed(pipeline: Pipeline) -> list[list[str]]:
         choices.append([settings.data.videos])
     for bank in settings.banks if pipeline.uses_bank else []:
         choices += [[bank.captions], [bank.shards], [bank.vectors, bank.images]]
+    choices.append([settings.data.speech])
     choices += [[settings.text.vectors], [settings.supervision.captions]]
     return [list(filter(None, names)) for names in choices if any(names)]
 

@@ -99,9 +99,10 @@ def _insides(unit: Unit) -> Iterator[tuple[str, Figure]]:
     if "phrases" not in unit._pipeline.model.needs:
         return
     video = unit.videos("val")[0]
-    found = [(unit.bank_picture(entry), entry.captions[0], cosine) for entry, cosine in unit.neighbours(video)[:4]]
-    query = next(iter(unit.pictures(video)[0]), None)
-    yield f"retrieval_{unit.variant}", retrieval_figure(query, video.events[0].sentences[0], found)
+    if unit._pipeline.borrow_from == "banks":
+        found = [(unit.bank_picture(entry), entry.captions[0], cosine) for entry, cosine in unit.neighbours(video)[:4]]
+        query = next(iter(unit.pictures(video)[0]), None)
+        yield f"retrieval_{unit.variant}", retrieval_figure(query, video.events[0].sentences[0], found)
     with suppress(InputError):  # it reads phrases in another way
         maps = unit.attention(
             video, [event.sentences[0] for event in unit.predictions(_shown_split(unit)).get(video.id, [])]

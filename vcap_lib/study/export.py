@@ -18,11 +18,12 @@ def export(pipeline: Pipeline, builder: Builder, variant: str, folder: Path) -> 
         builder.build([stage])  # what a function needs shows in what it asks for
     builder.build(stage.inputs)
     captioner = stage.captioner.load(builder)
-    needs = captioner.needs | captioner.asked_for()
+    needs = pipeline.needs | captioner.asked_for()
 
     # It carries only the streams and banks that its captioner, selector or proposer reads.
     reads_captions = bool(stage.events.k_aux) or "retrieved" in needs
-    searches = reads_captions or stage.selector.reads_pool
+    phrases_of_speech = bool(stage.events.k_aux) and pipeline.borrow_from == "speech"
+    searches = "retrieved" in needs or stage.selector.reads_pool or (reads_captions and not phrases_of_speech)
     reads_features = "features" in needs or stage.discriminators or "siglip" in stage.selector.weights
     read = list(stage.events.streams) if reads_features else []
     streams = list(read)
@@ -68,6 +69,8 @@ def export(pipeline: Pipeline, builder: Builder, variant: str, folder: Path) -> 
         seed=pipeline.seed,
         retrieval=pipeline.neighbours.retrieval if searches else None,
         k_aux=stage.events.k_aux,
+        borrow_from=pipeline.borrow_from,
+        reads_speech="speech" in needs or phrases_of_speech,
         word_vectors=word_vectors,
         proposer=saved_proposer,
         words=stage.events.vocabulary.vocabulary.words if stage.events.vocabulary else [],

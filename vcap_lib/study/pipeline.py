@@ -3,11 +3,12 @@
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import Literal
 
 from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.base.plugins import look_up
 from vcap_lib.cache.stage import Stage
-from vcap_lib.captioners.base import Captioner, make_captioner
+from vcap_lib.captioners.base import Captioner, Need, make_captioner
 from vcap_lib.decoding.scorers import SCORERS
 from vcap_lib.decoding.selectors import SelectorSettings
 from vcap_lib.models.settings import DISCRIMINATORS
@@ -19,9 +20,10 @@ from vcap_lib.study.stages.discriminators import DiscriminatorStage
 from vcap_lib.study.stages.events import AnnotatedStage, EventStage, EventStages, StreamSource, VideoList, VideoStage
 from vcap_lib.study.stages.predictions import PredictionStage
 from vcap_lib.study.stages.proposals import ProposalStage, ProposerStage
-from vcap_lib.study.stages.retrieval import NeighbourStage, OrderStage, PhraseStage
+from vcap_lib.study.stages.retrieval import NeighbourStage, OrderStage, PhraseStage, SpokenPhraseStage
 from vcap_lib.study.stages.scores import ScoreStage
 from vcap_lib.study.stages.sources import Sources
+from vcap_lib.study.stages.speech import SpeechStage, TranscriptStage
 from vcap_lib.study.stages.supervision import SupervisionStage
 from vcap_lib.study.stages.text import ClusterStage, FrequencyStage, VocabularyStage
 from vcap_lib.training.captioning import OBJECTIVES, ObjectiveSettings
@@ -66,10 +68,20 @@ class Pipeline:
                 raise InputError(f"{user} needs the split '{split}', and the study gives no data.{split}.files")
 
     @property
+    def borrow_from(self) -> Literal["banks", "speech"]:
+        return self.settings.borrow_from or ("speech" if self.settings.data.speech else "banks")
+
+    @property
+    def needs(self) -> frozenset[Need]:
+        return self.model.needs_with(self.borrow_from)
+
+    @property
     def uses_bank(self) -> bool:
-        selectors = map(self.selector, self.selectors)
-        reads_pool = any(each.reads_pool or "similarity" in each.weights for each in selectors)
-        return reads_pool or bool(self.model.needs & {"retrieved", "phrases"})
+        selectors = list(map(self.selector, self.selectors))
+        if "retrieved" in self.needs or any(each.reads_pool for each in selectors):
+            return True
+        reads_phrases = "phrases" in self.needs or any("similarity" in each.weights for each in selectors)
+        return reads_phrases and self.borrow_from == "banks"
 
     # Videos and events
 
@@ -106,7 +118,7 @@ class Pipeline:
     @property
     def listing(self) -> VideoList:
         """The videos that are trained on and scored. Where nothing is sure to need features, none are extracted."""
-        needs_features = self.supervision or self.proposals or self.model.needs & {"features", "retrieved"}
+        needs_features = self.supervision or self.proposals or self.needs & {"features", "retrieved"}
         return self.pooled if needs_features and self.settings.streams else self.usable
 
     @cached_property
@@ -115,6 +127,11 @@ class Pipeline:
         name = self.settings.proposer
         if name == "annotated":
             return None
+        if self.settings.data.speech and isinstance(self.speech, TranscriptStage):
+            raise InputError(
+                f"{self.settings.data.speech}: transcripts that are cut by the true events give those events away, so "
+                "they cannot go with a proposer. Give data.speech a folder of subtitles, `whisper` or null"
+            )
         stream = self.stream_name(self.settings.proposers.stream, "a proposer")
         source: ProposerStage | Path
         if names_a_file(name):
@@ -137,6 +154,13 @@ class Pipeline:
         return ClusterStage(self.vocabulary, self.settings.text.vectors, self.settings.loss.clusters, self.seed)
 
     @cached_property
+    def speech(self) -> SpeechStage:
+        source = self.settings.data.speech
+        if not source:
+            raise InputError("this needs speech, and the study gives no `data.speech`")
+        return TranscriptStage(self.sources, source)
+
+    @cached_property
     def banks(self) -> list[BankStage]:
         if not self.settings.banks:
             raise InputError("this needs retrieved captions, and the study lists no `banks`")
@@ -157,7 +181,9 @@ class Pipeline:
         retrieval = retrieval.model_copy(update={"stream": self.stream_name(retrieval.stream)})
         return NeighbourStage(events or self.pooled, banks, retrieval, self.settings.text.vectors, self.seed)
 
-    def _extract_phrases(self, events: EventStage | None = None) -> PhraseStage:
+    def _extract_phrases(self, events: EventStage | None = None) -> PhraseStage | SpokenPhraseStage:
+        if self.borrow_from == "speech":
+            return SpokenPhraseStage(self.speech, events or self.listing, self.vocabulary, self.settings.text.vectors)
         return PhraseStage(OrderStage(self._neighbours_of(events)), self.vocabulary)
 
     @property
@@ -165,7 +191,7 @@ class Pipeline:
         return self._neighbours_of(None)
 
     @property
-    def phrases(self) -> PhraseStage:
+    def phrases(self) -> PhraseStage | SpokenPhraseStage:
         return self._phrases_of(None)
 
     # What fills an EventSet
@@ -180,12 +206,15 @@ class Pipeline:
             streams={name: settings.streams[name] for name in read},
             vocabulary=self.vocabulary if "train" in settings.data.splits else None,
             neighbours=partial(self._neighbours_of, None),
+            speech=lambda: self.speech,
+            borrow_from=self.borrow_from,
             noise=settings.supervision.noise if settings.supervision.captions else 0.0,
         )
         return self._with_phrases(events) if "phrases" in self.model.needs else events
 
     def _with_phrases(self, events: EventStages) -> EventStages:
-        return replace(events, phrases=self.phrases, k_aux=self.settings.k_aux)
+        k_aux = 1 if self.borrow_from == "speech" else self.settings.k_aux  # an event's speech is one text
+        return replace(events, phrases=self.phrases, k_aux=k_aux)
 
     def as_proposed(self, events: EventStages) -> EventStages:
         """The same for the proposed events, if there are any."""
@@ -201,7 +230,7 @@ class Pipeline:
     @cached_property
     def captioner(self) -> CaptionerStage:
         model = self.model
-        if "features" in model.needs:
+        if "features" in model.needs and not self.settings.data.speech:
             self.stream_name(None, f"the captioner {model}")
         if "training" in model.needs:
             self._require_splits(f"training {model}", "train", "val")
@@ -239,7 +268,8 @@ class Pipeline:
     def _discriminator(self, kind: str) -> DiscriminatorStage:
         if kind not in DISCRIMINATORS:
             raise unknown("discriminator", kind, DISCRIMINATORS)
-        self.stream_name(None, f"the {kind} discriminator")
+        if kind == "visual":
+            self.stream_name(None, f"the {kind} discriminator")
         self._require_splits(f"the {kind} discriminator", "train", "val")
         events = self._with_phrases(self.events) if kind == "similarity" else self.events
         return DiscriminatorStage(kind, self.captioner, events, self.settings.discriminators, self._fits_defaults)
@@ -248,7 +278,10 @@ class Pipeline:
 
     @property
     def own_selector(self) -> str:
-        return self.settings.selector or self.model.default_selector
+        default = self.model.default_selector
+        if default == "hybrid" and self.settings.data.speech and not self.settings.streams:
+            default = "beam"  # the visual discriminator would have nothing to look at
+        return self.settings.selector or default
 
     @property
     def selectors(self) -> list[str]:

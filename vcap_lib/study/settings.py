@@ -57,6 +57,7 @@ class StudySettings(Settings):
     missing: Literal["skip", "error"] = "skip"
     banks: list[BankSettings] = []
     retrieval: RetrievalSettings = RetrievalSettings()
+    borrow_from: Literal["banks", "speech"] | None = None  # or else speech, if the study has any
     k_aux: int = Field(default=1, ge=1, le=10)
     text: TextSettings = TextSettings()
     supervision: SupervisionSettings = SupervisionSettings()

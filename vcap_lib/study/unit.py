@@ -64,9 +64,10 @@ class Unit:
         return stage.events.open(self._builder, stage.chosen(self.videos("train")).max_words)
 
     def _number(self, video: Video, position: int) -> int:
-        """The event's number in the stages that hold features."""
+        """The event's number in the stages that hold features and phrases."""
+        pipeline = self._pipeline
         first = 0
-        for each in self._built(self._pipeline.pooled).videos:
+        for each in self._built(pipeline.pooled if self.settings.streams else pipeline.listing).videos:
             if (each.split, each.id) == (video.split, video.id):
                 return range(first, first + len(each.events))[position]
             first += len(each.events)
@@ -137,9 +138,13 @@ class Unit:
         return self._built(self._pipeline.phrases).auxiliary.captions(self._number(video, position))
 
     def phrases(self, video: Video, position: int = 0) -> list[Phrase]:
-        """The phrases of the event's first `k_aux` retrieved captions."""
+        """The phrases of the event's first `k_aux` retrieved captions, or of its speech."""
         auxiliary = self._built(self._pipeline.phrases).auxiliary
         return auxiliary.phrases(self._number(video, position), self.settings.k_aux)
+
+    def speech(self, video: Video, position: int = 0) -> list[str]:
+        """The lines that are said in the event."""
+        return self._built(self._pipeline.speech).lines([video])[position]
 
     def vocabulary(self) -> Vocabulary:
         return self._built(self._pipeline.vocabulary).vocabulary

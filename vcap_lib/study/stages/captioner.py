@@ -147,7 +147,8 @@ class CaptionerStage(TrainedStage, FittedStage):
         self.events = events
         self.losses = losses
         self._start = losses.start if losses else None
-        self._may_read = captioner.needs | captioner.may_ask_for
+        self.needs = captioner.needs_with(events.borrow_from)
+        self._may_read = self.needs | captioner.may_ask_for
         self.seed = captioner.seed
         self.collective = "training" in captioner.needs
         with_phrases = " with phrases" if events.phrases else ""
@@ -168,15 +169,22 @@ class CaptionerStage(TrainedStage, FittedStage):
             "files": sources.media if "pictures" in self._may_read else None,
             "training": losses.in_keys() if losses else None,
         }
+        if "borrowed" in self.needs:
+            settings["borrow_from"] = events.borrow_from
         inputs = [*events.stages, self.outputs, *(losses.stages if losses else ())]
-        if "retrieved" in captioner.needs:
+        if "retrieved" in self.needs:
             inputs.append(events.neighbours())
+        if "speech" in self.needs:
+            inputs.append(events.speech())
         on_request: list[Stage | None] = []
         if "features" in captioner.may_ask_for:
             on_request.append(events.pooled)
         if "retrieved" in captioner.may_ask_for:
             with suppress(InputError):  # a study without a fitting bank says so if one is asked for
                 on_request.append(events.neighbours())
+        if "speech" in captioner.may_ask_for:
+            with suppress(InputError):
+                on_request.append(events.speech())
         super().__init__(sources.cache, settings, inputs, on_request, captioner.modules())
         self.reads = [self.outputs] if self.outputs else []
 
@@ -264,6 +272,8 @@ class CaptionerStage(TrainedStage, FittedStage):
             events.load_pictures = partial(refuse, "pictures")
         if "retrieved" not in needs:
             events.load_neighbours = partial(refuse, "retrieved")
+        if "speech" not in needs:
+            events.load_speech = partial(refuse, "speech")
 
     def load(self, builder: "Builder") -> Captioner:
         """The fitted captioner. Nothing here keeps it, as it can take gigabytes."""

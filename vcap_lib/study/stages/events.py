@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from PIL import Image
 
@@ -26,7 +26,8 @@ from vcap_lib.text.vocabulary import Vocabulary
 if TYPE_CHECKING:
     from vcap_lib.cache.builder import Builder
     from vcap_lib.retrieval.retriever import Neighbours
-    from vcap_lib.study.stages.retrieval import NeighbourStage, PhraseStage
+    from vcap_lib.study.stages.retrieval import NeighbourStage, PhraseStage, SpokenPhraseStage
+    from vcap_lib.study.stages.speech import SpeechStage
     from vcap_lib.study.stages.text import VocabularyStage
 
 
@@ -234,7 +235,9 @@ class EventStages:
     streams: Mapping[str, StreamSettings]  # those that are read
     vocabulary: "VocabularyStage | None"  # None in a study without training captions
     neighbours: Callable[[], "NeighbourStage"] = field(repr=False)  # it refuses in a study without a bank
-    phrases: "PhraseStage | None" = None
+    speech: Callable[[], "SpeechStage"] = field(repr=False)  # it refuses in a study without speech
+    borrow_from: Literal["banks", "speech"] = "banks"
+    phrases: "PhraseStage | SpokenPhraseStage | None" = None
     k_aux: int | None = None
     noise: float = 0.0  # on the vectors of captions without a video
 
@@ -261,6 +264,8 @@ class EventStages:
             with_pictures=self.listing.sources.dataset.media,
             load_pictures=self._pictures,
             load_neighbours=partial(self._neighbours, builder),
+            load_speech=lambda: builder.built(self.speech()).lines(self.listing.videos),
+            borrow_from=self.borrow_from,
         )
 
     def _pooled(self, builder: "Builder") -> EventStage:

@@ -68,7 +68,7 @@ class PredictionStage(Stage):
         }
         inputs = [captioner, *events.stages, *discriminators.values(), frequencies, self.neighbours]
         is_proposed = events.listing is not captioner.events.listing
-        if is_proposed and "retrieved" in captioner.captioner.needs:
+        if is_proposed and "retrieved" in captioner.needs:
             inputs.append(events.neighbours())
         super().__init__(captioner.cache, settings, inputs, on_request=[events.pooled])
 

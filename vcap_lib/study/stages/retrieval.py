@@ -20,8 +20,10 @@ from vcap_lib.retrieval.retriever import (
     order_by_truth,
     random_neighbour,
 )
+from vcap_lib.retrieval.spoken import spoken_text
 from vcap_lib.study.stages.banks import BankStage, refuse_held_out_captions
-from vcap_lib.study.stages.events import EventStage
+from vcap_lib.study.stages.events import EventStage, VideoList
+from vcap_lib.study.stages.speech import SpeechStage
 from vcap_lib.study.stages.text import VocabularyStage
 from vcap_lib.text.vectors import load_vectors, require_spacy_model
 
@@ -125,3 +127,32 @@ class PhraseStage(Stage):
     @cached_property
     def auxiliary(self) -> AuxiliaryText:
         return AuxiliaryText.read(self.orders.folder, self.folder)
+
+
+class SpokenPhraseStage(Stage):
+    """The phrases of what is said in each event. `vectors` names the study's file of word vectors."""
+
+    name = "phrases"
+    label = "(of speech)"
+
+    def __init__(
+        self, speech: SpeechStage, events: VideoList, vocabulary: VocabularyStage, vectors: str | None
+    ) -> None:
+        self.speech = speech
+        self.events = events
+        self.vocabulary = vocabulary
+        self.vectors = vectors
+        super().__init__(speech.cache, {"vectors": events.sources.content(vectors)}, [speech, events, vocabulary])
+
+    def validate(self) -> None:
+        require_spacy_model()
+
+    def make(self, builder: "Builder") -> None:
+        vectors = load_vectors(self.events.sources.file(self.vectors))
+        text = spoken_text(self.speech.lines(self.events.videos), self.vocabulary.vocabulary.words, vectors)
+        write_orders(self.folder, text.orders)
+        text.write_phrases(self.folder)
+
+    @cached_property
+    def auxiliary(self) -> AuxiliaryText:
+        return AuxiliaryText.read(self.folder, self.folder)

@@ -56,21 +56,26 @@ class Sources:
         return load_dataset(self.settings, self.root)
 
     @cached_property
-    def _can_be_read(self) -> bool:
+    def can_be_read(self) -> bool:
         """A dry run needs keys before the data is there."""
         return not self.demo and all(map(self.has, self.settings.text_files()))
+
+    @property
+    def _settings_in_keys(self) -> dict[str, Any]:
+        """Speech counts only where it is read."""
+        return {name: value for name, value in self.settings if name != "speech"}
 
     @cached_property
     def annotations(self) -> Any:
         """What stands for the videos' captions, spans and splits in a key: a hash of what was read."""
-        if not self._can_be_read:
-            return [self.settings, *map(self.content, self.settings.text_files())]
+        if not self.can_be_read:
+            return [self._settings_in_keys, *map(self.content, self.settings.text_files())]
         return digest(list(map(repr, self.dataset.videos)))
 
     @property
     def reader_modules(self) -> list[str]:
         """Where `annotations` is no hash of what was read, the code that reads them belongs in the key."""
-        return [] if self._can_be_read else [load_dataset.__module__]
+        return [] if self.can_be_read else [load_dataset.__module__]
 
     @cached_property
     def video_contents(self) -> dict[str, Content]:
@@ -81,11 +86,11 @@ class Sources:
     @cached_property
     def media(self) -> Any:
         """What stands for the videos' files in a key. Their captions play no part, so mending one extracts nothing."""
-        if not self._can_be_read:
-            return self.settings
+        if not self.can_be_read:
+            return self._settings_in_keys
         return digest({name: content.hash for name, content in self.video_contents.items()})
 
     @cached_property
     def has_paragraphs(self) -> bool:
         """Whether there are neighbouring sentences for a pairwise discriminator to learn from."""
-        return not self._can_be_read or any(len(video.events) > 1 for video in self.dataset.split("train"))
+        return not self.can_be_read or any(len(video.events) > 1 for video in self.dataset.split("train"))
