@@ -6,7 +6,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import count
@@ -26,7 +26,7 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _YOUTUBE_ID = re.compile(r"-[\w.-]{10,}", re.ASCII)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Written:
     """What the record says of one file."""
 
@@ -43,15 +43,22 @@ class OutputFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._entries: dict[str, Written] = {}
+        self._read_to = 0
 
-    def record(self) -> dict[str, Written]:
-        entries = {}
-        with suppress(FileNotFoundError):
-            for line in (self.path / RECORD).read_bytes().splitlines():
+    def record(self) -> Mapping[str, Written]:
+        """Only the lines that are new since the last call are read, so a folder may hold any number of files."""
+        with suppress(FileNotFoundError), (self.path / RECORD).open("rb") as lines:
+            lines.seek(self._read_to)
+            for line in lines:
+                if line.endswith(b"\n"):  # the last may still be growing
+                    self._read_to += len(line)
                 with suppress(ValueError, TypeError):  # cut short by a full disk
                     name, entry = json.loads(line)
-                    entries[name] = Written(**entry)
-        return {name: entry for name, entry in entries.items() if entry != Written()}
+                    self._entries[name] = Written(**entry)
+                    if self._entries[name] == Written():
+                        del self._entries[name]
+        return self._entries
 
     def matching(self, patterns: Iterable[str]) -> list[str]:
         """The names of the files that match, but for hidden ones."""

@@ -18,19 +18,22 @@ from vcap_lib.features.frames import frames_at, picture, timed_frames
 from vcap_lib.report.media import address, frame_rate, playable
 from vcap_lib.report.templates import filled
 
-FORMATS = ("text", "json", "vtt", "srt", "html")
+FORMATS = ("text", "json", "vtt", "srt", "html", "sidecar")
 MAX_EMBEDDED_SECONDS = 300
 
 
-def render(videos: Mapping[Path, Video], format: str = "text", beside: Path | None = None) -> str:
-    """`videos` are by their files. Subtitles take one.
+def render(
+    videos: Mapping[Path, Video], format: str = "text", beside: Path | None = None, origin: Mapping[str, str] = {}
+) -> str:
+    """`videos` are by their files. Subtitles and a sidecar take one. JSON also gets the keys of `origin`.
 
     A page that will lie in the folder `beside` links relatively, and a playable copy is written there if it needs one.
     """
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
     if format == "json":
-        return json.dumps(as_submission({video.id: list(video.events) for video in videos.values()}), indent=1) + "\n"
+        submission = as_submission({video.id: list(video.events) for video in videos.values()})
+        return json.dumps({**submission, **origin}, indent=1) + "\n"
     if format == "html":
         return _page({Path(file): video for file, video in videos.items()}, beside)
     if format == "text":
@@ -39,8 +42,16 @@ def render(videos: Mapping[Path, Video], format: str = "text", beside: Path | No
             for file, video in videos.items()
         )
     if len(videos) != 1:
-        raise InputError(f"a subtitle file is for one video, not {len(videos)}")
-    return _subtitles(next(iter(videos.values())), format)
+        raise InputError(
+            f"a {'sidecar' if format == 'sidecar' else 'subtitle'} file is for one video, not {len(videos)}"
+        )
+    (video,) = videos.values()
+    return paragraph(video) if format == "sidecar" else _subtitles(video, format)
+
+
+def paragraph(video: Video) -> str:
+    """The sentences of all events, on one line."""
+    return " ".join(word for event in video.events for word in event.sentences[0].split())
 
 
 def _clock(seconds: float) -> str:

@@ -10,7 +10,7 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.hub import BUILT_IN, SMOL_500M
 from vcap_lib.captioners.base import Sizes, make_captioner
 from vcap_lib.captioning.proposers import Propose, named_proposer, within
-from vcap_lib.captioning.saved import BANKS, CONFIG, FREQUENCIES, WEIGHTS, ModelConfig, Tensors, read_model
+from vcap_lib.captioning.saved import BANKS, CODE, CONFIG, FREQUENCIES, WEIGHTS, ModelConfig, Tensors, read_model
 from vcap_lib.captioning.scenes import find_scenes, on_cuts
 from vcap_lib.captioning.spans import GivenEvents, joined
 from vcap_lib.captioning.video import FeatureExtractor, VideoFile
@@ -48,6 +48,7 @@ class Model:
         source = folder or SMOL_500M
         saved = saved_folder(source)
         self._folder = saved or PACKAGED
+        self.name = str(settings.get("model", source))
         self._tidy = self._folder == PACKAGED if tidy is None else tidy
         self._config, self._tensors = read_model(saved, trust_code) if saved else _pretrained(source)
         self._captioner = make_captioner(self._config.captioner, self._config.options, self._config.seed)
@@ -84,6 +85,17 @@ class Model:
         if not given and (self._tidy or not self._proposer):
             timed = joined(timed)
         return Video(path.stem, tuple(timed), round(file.duration, 3))
+
+    def key(self) -> dict[str, Any]:
+        """All that its sentences depend on, beside the video and its events. A `Path` stands for its content."""
+        files = [self._folder / name for name in (CONFIG, WEIGHTS, FREQUENCIES, BANKS, CODE)]
+        return self._captioner.writing_key() | {"saved": [file for file in files if file.exists()], "tidy": self._tidy}
+
+    @property
+    def videos_at_once(self) -> int:
+        """How many threads may call `caption` together. Only a served model takes more than one."""
+        settings = self._captioner.settings
+        return settings.concurrency if getattr(settings, "endpoint", None) else 1
 
     def _open(self, path: Path, finds_events: bool) -> VideoFile:
         """After the first pass. If features are sure to be needed, that pass extracts them."""

@@ -1,6 +1,7 @@
 """The spans of events that a user gives, in a file or as pairs."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -14,7 +15,6 @@ from vcap_lib.base.files import is_json, parse_json, read_text, warn
 from vcap_lib.base.settings import validated
 from vcap_lib.data.annotations import parse_videos
 from vcap_lib.data.layouts import video_of
-from vcap_lib.data.media import FileFinder
 from vcap_lib.data.model import MAX_EVENTS, Event, Seconds
 from vcap_lib.data.predictions import read_predictions
 from vcap_lib.data.tables import VIDEO, InputTable, has_spans, header_lines, json_table, span_reader, text_table
@@ -81,12 +81,18 @@ def _table_spans(table: InputTable) -> dict[str, list[Span]]:
 
 
 def spans_of(video: Path, listed: Mapping[str, Sequence[Span]], file: Path) -> Sequence[Span]:
-    """A video goes by its path or its file name, with or without the extension."""
-    finder = FileFinder(Path(video.anchor), [video])
+    """A video goes by its path or any end of that, down to its file name, with or without the extension."""
+    parts = video.absolute().parts
+    ends = [Path(*parts[first:]) for first in range(1, len(parts))]
+    spellings = {_spelling(each.as_posix()) for end in [video, *ends] for each in (end, end.parent / end.stem)}
     for name in sorted(listed, key=len, reverse=True):
-        if not name or finder.find(name) or finder.find(name.removeprefix("v_")) or Path(name) == video:
+        if not name or _spelling(name) in spellings or _spelling(name.removeprefix("v_")) in spellings:
             return listed[name]
     raise InputError(f"{video}: {file} lists no events for it, only for {some(listed, 3) or 'nothing'}")
+
+
+def _spelling(name: str) -> str:
+    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./").lower()
 
 
 class GivenEvents:

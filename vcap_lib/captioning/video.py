@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 from PIL import Image
@@ -46,9 +47,11 @@ class FeatureExtractor:
     from_text: bool = False
     # `load_backbone` itself remembers only the last.
     _load_backbone: Callable[[str, int | None], Backbone] = field(default_factory=lambda: cache(load_backbone))
+    _loading: Lock = field(default_factory=Lock, compare=False)  # videos in several threads share one backbone
 
     def backbone(self, stream: str) -> Backbone:
-        return self._load_backbone(str(self.streams[stream].backbone), self.streams[stream].size)
+        with self._loading:
+            return self._load_backbone(str(self.streams[stream].backbone), self.streams[stream].size)
 
     def choose_frames(self, stream: str, frames: Frames) -> Frames:
         """A stream with a rate keeps it. One that was trained on a few frames of each event gets a sparse one."""

@@ -1,109 +1,153 @@
 """`vcap caption`."""
 
-import os
-import zlib
-from collections import Counter
+import sys
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
+from tqdm import tqdm
 
 from vcap_lib.base.errors import InputError
-from vcap_lib.base.files import write_text
-from vcap_lib.base.outputs import OutputFolder
 from vcap_lib.base.progress import say
+from vcap_lib.base.settings import map_values
+
+if TYPE_CHECKING:
+    from vcap_lib.captioning import Model
+    from vcap_lib.captioning.corpus import CorpusVideo
+    from vcap_lib.captioning.labels import LabelFolder, Provenance
+    from vcap_lib.data.model import Video
 
 _MODEL = "A hub name, a model's folder, or the quick packaged model. [default: SmolVLM2-500M]"
+Format = Literal["text", "json", "vtt", "srt", "html", "sidecar", "jsonl"]
 
 
 def caption(
-    videos: Annotated[list[Path], typer.Argument(help="Video files, or folders of frames.")],
+    videos: Annotated[list[Path], typer.Argument(help="Video files, folders of frames, or folders of either.")],
     model: Annotated[str | None, typer.Option(metavar="NAME|DIR|small", help=_MODEL)] = None,
     events: Annotated[str, typer.Option(metavar="FILE|auto|whole", help="Where the events come from.")] = "auto",
-    format: Annotated[Literal["text", "json", "vtt", "srt", "html"], typer.Option(help="What to write.")] = "text",
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a file for each video here.")] = None,
+    format: Annotated[Format, typer.Option(help="What to write.")] = "text",
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write here, and skip what is finished.")] = None,
     prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="What to ask a pretrained model.")] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting of a pretrained model.")
+    ] = None,
     encoding: Annotated[
         str | None, typer.Option(metavar="NAME", help="Of a file of events that is not Unicode, such as cp1252.")
     ] = None,
     trust_code: Annotated[bool, typer.Option("--trust-code", help="Run the code that a saved model carries.")] = False,
 ) -> None:
     """Describe videos, with a timed sentence for each event."""
-    folder = OutputFolder(out.expanduser()) if out else None
-    names = _names(list(dict.fromkeys(videos)), folder)
-    suffix = "txt" if format == "text" else format
-    if folder:
-        _require_writable(folder, [f"{name}.{suffix}" for name in names.values()], Path(events).expanduser())
-    elif format in ("vtt", "srt") and len(names) > 1:
-        raise InputError("a subtitle file is for one video. Add --out DIR to get a file for each")
-    from vcap_lib.captioning import Model, render
+    if format in ("sidecar", "jsonl") and not out:
+        raise InputError(f"--format {format} writes files. Add --out DIR, which may be the videos' own folder")
+    from vcap_lib.captioning import Model
+    from vcap_lib.captioning.corpus import distinctly_named, find_videos
+    from vcap_lib.captioning.labels import LabelFolder
 
-    settings: dict[str, Any] = {} if prompt is None else {"prompt": prompt}
+    settings = _settings(assignments or [], prompt=prompt)
+    options: dict[str, Any] = {}  # of `Model.caption`. A result is finished only for these and the model's settings
+    folder = LabelFolder(out.expanduser(), format) if out else None
+    found = find_videos(videos, folder.path if folder else None)
+    if folder:
+        wanted = folder.writable(folder.named(found), Path(events).expanduser())
+    elif format in ("vtt", "srt") and len(found) > 1:
+        raise InputError("a subtitle file is for one video. Add --out DIR to get a file for each")
+    else:
+        wanted = distinctly_named(found)
     loaded = Model(model, tidy=True, trust_code=trust_code, **settings)
-    captioned = {}
-    for file, name in names.items():
-        try:
-            video = replace(loaded.caption(file, events, encoding), id=name)
-            text = render({file: video}, format, folder.path) if folder else ""
-        except InputError as error:
-            if not str(error).startswith(str(file.expanduser())):
-                raise  # a fault of the model or the events would come again with every video
-            say(f"vcap: {error}")
-            continue
-        if not video.events:
-            say(f"{file}: blank or without any event, so there is nothing to describe")
-        captioned[file] = video
-        if folder:
-            written = folder.path / f"{name}.{suffix}"
-            with folder.writing([written.name], source=_source(file, folder)):
-                write_text(written, text)
-            print(written, flush=True)
-    if captioned and not folder:
-        print(render(captioned, format), end="")
-    if len(captioned) < len(names):
+
+    def describe(video: "CorpusVideo") -> "Video":
+        captioned = loaded.caption(video.file, events, encoding, **options)
+        if not captioned.events:
+            say(f"{video.file}: blank or without any event, so there is nothing to describe")
+        return replace(captioned, id=video.name)
+
+    if folder:
+        provenance = _provenance(loaded, options, folder, events, encoding)
+        done = _label(wanted, describe, loaded.videos_at_once, folder, provenance)
+    else:
+        done = _print(wanted, describe, loaded.videos_at_once, format)
+    if done < len(found):
         raise typer.Exit(2)
 
 
-def _require_writable(folder: OutputFolder, names: list[str], events: Path) -> None:
-    if folder.path.exists() and not folder.path.is_dir():
-        raise InputError(f"{folder.path}: is a file, and --out takes a folder")
-    if events.resolve() in {(folder.path / name).resolve() for name in names}:
-        raise InputError(f"{events}: holds the events, and the captions would replace it. Give another --out")
-    folder.require_own(names)
+def _settings(assignments: list[str], **named: Any) -> dict[str, Any]:
+    """From `--set`, with or without a study's `vlm.`, and from the settings that have an option of their own."""
+    settings = {}
+    if assignments:
+        from vcap_lib.study.loading import parse_assignments
+
+        settings = parse_assignments(each.removeprefix("vlm.") for each in assignments)
+    for key in settings:
+        if key in ("folder", "tidy", "trust_code"):  # `Model` would take these for its own arguments
+            raise InputError(f"unknown setting '{key}'")
+        if named.get(key) is not None:
+            raise InputError(f"--{key} and --set {key} are the same setting. Give only one")
+    return settings | {key: value for key, value in named.items() if value is not None}
 
 
-def _source(file: Path, folder: OutputFolder) -> str:
-    """What tells this video from others of its name, even from one that later lies in its place."""
-    file = file.expanduser()
-    place = os.path.relpath(file.parent.resolve() / file.name, folder.path.resolve())
-    if not file.is_file():
-        return place
-    with file.open("rb") as content:
-        return f"{place}, {file.stat().st_size} bytes, starting {zlib.crc32(content.read(2**20)):08x}"
+def _provenance(
+    model: "Model", options: dict[str, Any], folder: "LabelFolder", events: str, encoding: str | None
+) -> Callable[[Path], "Provenance"]:
+    """For each video. Of a file of events, only the video's own count, so that the file may grow."""
+    from vcap_lib.cache.keys import Checksums
+    from vcap_lib.captioning.labels import RESULTS, Provenance
+    from vcap_lib.captioning.spans import GivenEvents
+
+    checksums = Checksums(folder.path / RESULTS / ".checksums.json")
+    settings = map_values(
+        model.key() | options, lambda each: checksums.of(each).hash if isinstance(each, Path) else each
+    )
+    checksums.save()
+    given = GivenEvents()
+
+    def of_video(file: Path) -> Provenance:
+        spans = events if events in ("auto", "whole") else [*map(list, given.spans(file, events, encoding) or ())]
+        return Provenance(model.name, settings.get("prompt", ""), settings | {"events": spans})
+
+    return of_video
 
 
-def _names(files: list[Path], folder: OutputFolder | None) -> dict[Path, str]:
-    """Each file's stem. It is numbered if another video has it, in this call or in an earlier one to `folder`."""
-    earlier = {}
-    taken = set()
-    if folder:
-        for name, entry in folder.record().items():
-            if entry.source and (folder.path / name).exists():
-                earlier[entry.source] = Path(name).stem
-                taken.add(Path(name).stem.casefold())
-    uses = Counter(file.stem.casefold() for file in files)
-    names = {}
-    for file in files:
-        name = file.stem
-        if folder and _source(file, folder) in earlier:
-            name = earlier.pop(_source(file, folder))
-        elif uses[name.casefold()] > 1 or name.casefold() in taken:
-            numbered = (f"{file.stem}-{number}" for number in count(1))
-            name = next(each for each in numbered if each.casefold() not in taken and each.casefold() not in uses)
-        if name != file.stem:
-            say(f"{file} shares its name with another video, and is called '{name}'")
-        taken.add(name.casefold())
-        names[file] = name
-    return names
+def _label(
+    videos: list["CorpusVideo"],
+    describe: Callable[["CorpusVideo"], "Video"],
+    at_once: int,
+    folder: "LabelFolder",
+    provenance: Callable[[Path], "Provenance"],
+) -> int:
+    """Write into the folder and print the files' paths. Returns how many videos are finished."""
+    from vcap_lib.captioning.corpus import each_video
+
+    def label(video: "CorpusVideo") -> bool:
+        return folder.label(video, provenance(video.file), lambda: describe(video))
+
+    done = new = 0
+    try:
+        for video, is_new in each_video(label, videos, at_once):
+            done += 1
+            new += is_new
+            if folder.format != "jsonl":
+                tqdm.write(str(folder.path / folder.file_of(video)))
+                sys.stdout.flush()
+    finally:
+        if folder.format == "jsonl" and done:
+            print(folder.write_metadata())
+    if len(videos) > 1 or done > new:
+        say(f"{new:,} captioned, {done - new:,} finished before, {len(videos) - done:,} failed")
+    return done
+
+
+def _print(videos: list["CorpusVideo"], describe: Callable[["CorpusVideo"], "Video"], at_once: int, format: str) -> int:
+    """Print all captions, in the videos' order. Returns how many videos have them."""
+    from vcap_lib.captioning import render
+    from vcap_lib.captioning.corpus import each_video
+
+    captioned = {}
+    try:
+        for video, described in each_video(describe, videos, at_once):
+            captioned[video] = described
+    finally:
+        if captioned:
+            print(render({video.file: captioned[video] for video in videos if video in captioned}, format), end="")
+    return len(captioned)
