@@ -47,7 +47,7 @@ for slow in ("timm", "torch._dynamo", "ot"):
     import_module(slow)
 load_vectors(None)
 with shared_meteor() as meteor:
-    meteor.statistics("a", ["a"])  # one Java process then serves every attempt
+    meteor.statistics(["a"], [["a"]])  # every attempt then finds the index of paraphrases in memory
     assert attempt("unbroken") == 0
     while (status := attempt("killed")) == -signal.SIGKILL:
         pass

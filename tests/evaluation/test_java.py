@@ -33,15 +33,16 @@ def test_the_tokenizer_keeps_each_text_on_its_line(texts):
 
 
 def test_a_decimal_comma_locale_changes_nothing_and_the_process_ends(monkeypatch, meteor):
-    arguments = "un café très chaud", ["un café chaud"]
+    arguments = ["un café très chaud"], [["un café chaud"]]
     expected = meteor.statistics(*arguments)
     monkeypatch.setenv("LC_ALL", "C")
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE")
     german = java.MeteorProcess()
     assert german.statistics(*arguments) == expected
     assert java.ptb_tokenize(["Un café."]) == {"Un café.": "un café"}
+    process = german._process
     german.close()
-    assert german._process.poll() is not None
+    assert process.poll() is not None
 
 
 @pytest.fixture
@@ -54,10 +55,11 @@ def c_locale(monkeypatch):
 
 
 def test_the_programs_find_their_files_under_any_path_in_the_c_locale(monkeypatch, tmp_path, meteor, c_locale):
-    arguments = "he gave up a lot of things", ["he abandoned many things"]
+    arguments = ["he gave up a lot of things"], [["he abandoned many things"]]
     expected = meteor.statistics(*arguments)
     for module in (java.meteor, java.ptbtokenizer):
         moved = shutil.copytree(Path(module.__file__).parent, tmp_path / "my thèse 日本 100%" / module.__name__)
+        monkeypatch.setattr("tempfile.tempdir", str(moved))
         monkeypatch.setattr(module, "__file__", str(moved / "module.py"))
     assert java.ptb_tokenize(["Un café."]) == {"Un café.": "un café"}
     elsewhere = java.MeteorProcess()

@@ -27,7 +27,8 @@ def test_sums_of_statistics_give_pycocoevalcaps_corpus_scores(meteor):
     references = {at: texts[3 * at : 3 * at + 3] for at in range(30)}
     hypotheses = {at: [text] for at, text in enumerate([texts[0], "a puppy running", *texts[-28:]])}
     scores = score(said(*(text for (text,) in hypotheses.values())), clips(*references.values()), "sentence").scores
-    statistics = [" ".join(map(str, meteor.statistics(hypotheses[at][0], sorted(references[at])))) for at in range(30)]
+    rows = meteor.statistics([text for (text,) in hypotheses.values()], list(map(sorted, references.values())))
+    statistics = [" ".join(map(str, row)) for row in rows]
     meteor.ask(" ||| ".join(["EVAL", *statistics]))
     *_, corpus_meteor = [float(meteor._process.stdout.readline()) for _ in range(30)]
     expected = {

@@ -43,19 +43,19 @@ def test_the_matching_is_the_best_of_all_that_keep_the_order(gains):
 
 def test_the_score_is_brute_force_over_java_s_own_meteor(meteor):
     def gain(guess, event):
-        statistics = " ".join(map(str, meteor.statistics(event.sentences[0], guess.sentences)))
+        statistics = " ".join(map(str, meteor.statistics(event.sentences[:1], [guess.sentences])[0]))
         alone = float(meteor.ask(f"EVAL ||| {statistics}"))
         meteor._process.stdout.readline()  # the score of the whole
         return overlap(guess, event) * alone
 
     said, true, expected = timed_stories(20, 0), timed_stories(20, 1), []
+    videos = [Video(f"v{at:02}", tuple(events)) for at, events in enumerate(true)]
+    result = score({video.id: events for video, events in zip(videos, said, strict=True)}, videos, "dense")
     for sides in zip(said, true, strict=True):
         guesses, events = (sorted(side, key=lambda event: event.start) for side in sides)
         total = brute_force(np.array([[gain(guess, event) for event in events] for guess in guesses]))
         precision, recall = total / len(guesses), total / len(events)
         expected.append(total and 200 * precision * recall / (precision + recall))
-    videos = [Video(f"v{at:02}", tuple(events)) for at, events in enumerate(true)]
-    result = score({video.id: events for video, events in zip(videos, said, strict=True)}, videos, "dense")
     assert result.per_video()["SODA_c"].tolist() == approx(expected) and max(expected) > 10
     interval = estimate([result.statistics])["SODA_c"]
     assert interval.low < result.scores["SODA_c"] == approx(np.mean(expected)) and interval.value < interval.high

@@ -174,8 +174,7 @@ def _score_files(
 
     added = [find_metric(name) for name in beyond_the_standard(metrics)]
     results = []
-    with shared_meteor() as meteor:
-        meteor.start()
+    with shared_meteor():
         systems = [read_predictions(file, [video.id for video in videos], encoding) for file in files]
         for file, predictions in zip(files, systems, strict=True):
             try:

@@ -12,19 +12,24 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from itertools import chain
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
+import numpy as np
 import regex
 from pycocoevalcap.meteor import meteor
 from pycocoevalcap.tokenizer import ptbtokenizer
 
 from vcap_lib.base.errors import InputError
+from vcap_lib.base.progress import progress
+from vcap_lib.evaluation.paraphrases import ParaphraseIndex
 
 _FIXED_LOCALE = ["-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8"]
 # Java's warnings would land among the answers. Java 8 has no such log, and must pass over the option.
 _NO_LOG = ["-XX:+IgnoreUnrecognizedVMOptions", "-Xlog:disable"]
-# Left to itself, METEOR escapes its table's path twice, and misses it where a folder's name has a space.
-_METEOR_OPTIONS = ["-l", "en", "-norm", "-a", "data/paraphrase-en.gz"]
+PARAPHRASES = Path(meteor.__file__).parent / "data" / "paraphrase-en.gz"
+_MOST_STARTS = 10  # with a part of the paraphrases; they take about as long as one with all
 # A tag that is not closed within its caption could swallow the line break and run on into the next one.
 _OPEN_TAG = re.compile(r"<(?=[A-Za-z!?/])(?![^<>\"']*>)")
 _LETTER_BEYOND_LATIN = regex.compile(r"(?![\0-\u017e])[\p{L}\p{M}]")
@@ -69,43 +74,81 @@ def ptb_tokenize(texts: Iterable[str]) -> dict[str, str]:
 
 
 class MeteorProcess:
-    """One METEOR 1.5 process, started when it is first asked something."""
+    """METEOR 1.5, in a process that holds the paraphrases which the texts so far can use.
 
-    def __init__(self) -> None:
+    Texts that can use others start it again. Once that has cost as much as the whole table, it loads the whole table.
+    """
+
+    def __init__(self, table: Path = PARAPHRASES) -> None:
+        self._table = table
         self._process: subprocess.Popen[bytes] | None = None
+        self._index: ParaphraseIndex | None = None
+        self._texts: set[str] = set()
+        self._phrases: np.ndarray | bool = False  # for each of the table's, whether it may occur in `_texts`
+        self._entries = 0  # how many of the table's the process holds
+        self._starts = 0
 
-    def statistics(self, hypothesis: str, references: Sequence[str]) -> list[float]:
-        fields = [_for_meteor(text) for text in (*references, hypothesis)]
+    def statistics(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> list[list[float]]:
+        """METEOR's own statistics of each caption."""
+        items = [list(map(_for_meteor, (*texts, caption))) for caption, texts in zip(captions, references, strict=True)]
+        self._prepare(set(chain(*items)))
         # An empty reference must keep its field, and Java drops empty fields at the end of a line.
-        return [float(value) for value in self.ask(" ||| ".join(["SCORE", *fields]) + " ").split()]
+        answers = [self.ask(" ||| ".join(["SCORE", *fields]) + " ") for fields in progress(items, "METEOR")]
+        return [list(map(float, answer.split())) for answer in answers]
 
-    def start(self) -> subprocess.Popen[bytes]:
-        """It returns at once, so other work can go on while Java loads its table of paraphrases."""
-        if self._process is None:
-            self._process = subprocess.Popen(
-                [*java_command(), "-Xmx1G", "-jar", meteor.METEOR_JAR, "-", "-", "-stdio", *_METEOR_OPTIONS],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                cwd=Path(meteor.__file__).parent,
-                env=_java_environment(),
-            )
-        return self._process
+    def _prepare(self, texts: set[str]) -> None:
+        """Have a process running that holds every paraphrase which these texts can use."""
+        if self._process and (self._starts > _MOST_STARTS or texts <= self._texts):
+            return
+        self._index = self._index or ParaphraseIndex(self._table)
+        phrases = self._phrases | self._index.phrases_in(texts - self._texts)
+        entries = self._index.entries_of(phrases)
+        if self._process is None or len(entries) > self._entries:
+            if self._starts < _MOST_STARTS:
+                with NamedTemporaryFile(suffix=".gz") as table:
+                    table.write(self._index.table_of(entries))
+                    table.flush()
+                    self._start(Path(table.name))
+            else:
+                self._start(self._table)
+        self._texts |= texts
+        self._phrases = phrases
+        self._entries = len(entries)
+
+    def _start(self, table: Path) -> None:
+        self.close()
+        # Left to itself, METEOR escapes its table's path twice, and misses it where a folder's name has a space.
+        options = ["-stdio", "-l", "en", "-norm", "-a", str(table)]
+        self._process = subprocess.Popen(
+            [*java_command(), "-Xmx1G", "-jar", meteor.METEOR_JAR, "-", "-", *options],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd=Path(meteor.__file__).parent,
+            env=_java_environment(),
+        )
+        self._starts += 1
+        self.ask("SCORE ||| a ||| a")  # it answers once it has read the table
 
     def ask(self, line: str) -> str:
-        process = self.start()
-        assert process.stdin and process.stdout
-        with suppress(BrokenPipeError):
-            process.stdin.write(line.encode(errors="replace") + b"\n")
-            process.stdin.flush()
-        answer = process.stdout.readline().decode()
-        if not answer:
+        """The running process's answer."""
+        process = self._process
+        assert process and process.stdin and process.stdout
+        try:
+            with suppress(BrokenPipeError):
+                process.stdin.write(line.encode(errors="replace") + b"\n")
+                process.stdin.flush()
+            if answer := process.stdout.readline().decode():
+                return answer
             raise InputError("METEOR's Java process stopped; its own message stands above. It needs 1 GB of memory")
-        return answer
+        except BaseException:
+            self.close()  # after Ctrl-C, the next question would get this one's answer
+            raise
 
     def close(self) -> None:
-        if self._process is not None:
-            self._process.kill()
-            self._process.communicate()
+        process, self._process = self._process, None
+        if process is not None:
+            with suppress(BrokenPipeError), process:
+                process.kill()
 
 
 def _for_meteor(text: str) -> str:
@@ -123,7 +166,7 @@ _open_meteor: ContextVar[MeteorProcess | None] = ContextVar("meteor", default=No
 
 @contextmanager
 def shared_meteor() -> Iterator[MeteorProcess]:
-    """METEOR takes ten seconds to start, so all scoring inside this block uses one process."""
+    """All scoring inside this block shares METEOR's process, which takes a second to start."""
     if running := _open_meteor.get():
         yield running
         return

@@ -87,7 +87,7 @@ class Meteor(Metric):
 
     def statistics(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Sums:
         with shared_meteor() as java:
-            rows = [_meteor_row(each) for each in map(java.statistics, progress(captions, self.name), references)]
+            rows = [_meteor_row(each) for each in java.statistics(captions, references)]
         return dict(zip(_METEOR, np.transpose(rows), strict=True))
 
     def score(self, sums: Sums) -> np.ndarray:
@@ -138,7 +138,7 @@ class CiderD(Metric):
         return 100 * ratio(sums["cider"], sums["items"])
 
 
-STANDARD: tuple[Metric, ...] = (Bleu(), Rouge(), CiderD(), Meteor())  # METEOR comes last, as Java may still be starting
+STANDARD: tuple[Metric, ...] = (Bleu(), Rouge(), CiderD(), Meteor())  # METEOR comes last, where `standard` drops it
 
 
 def standard(with_meteor: bool) -> tuple[Metric, ...]:
