@@ -59,6 +59,37 @@ def qwen(text, tokenizer):
     return config, transformers.Qwen3VLProcessor(pictures, tokenizer, transformers.Qwen3VLVideoProcessor(), template)
 
 
+def video_model(folder, family):
+    """InternVL or LLaVA-OneVision, with the published processors' sizes and a tower of one thin layer."""
+    special = [*SPECIAL[:4], "<video>", "<img>", "</img>"]
+    words = Tokenizer(models.WordLevel({word: at for at, word in enumerate(special + WORDS)}, "<unk>"))
+    words.pre_tokenizer = pre_tokenizers.Whitespace()
+    named = {"context_image_token": "<image>", "image_token": "<image>", "video_token": "<video>"}
+    named |= {"start_image_token": "<img>", "end_image_token": "</img>"}
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=words, unk_token="<unk>", pad_token="<pad>", eos_token="<end>", extra_special_tokens=named
+    )
+    template = TEMPLATE.replace("else part.text", "else '<video>' if part.type == 'video' else part.text")
+    size = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    text = size | {"model_type": "llama", "vocab_size": len(tokenizer), "pad_token_id": 1, "eos_token_id": 2}
+    if family == "internvl":
+        config = transformers.InternVLConfig(text_config=text, vision_config=size, image_token_id=3)
+        pictures = transformers.GotOcr2ImageProcessor(size={"height": 448, "width": 448})
+        processor = transformers.InternVLProcessor(
+            pictures, tokenizer, transformers.InternVLVideoProcessor(), 256, template
+        )
+    else:
+        vision = size | {"model_type": "siglip_vision_model", "image_size": 384, "patch_size": 14}
+        config = transformers.LlavaOnevisionConfig(
+            text_config=text, vision_config=vision, image_token_index=3, video_token_index=4
+        )
+        pictures, videos = transformers.LlavaOnevisionImageProcessor(), transformers.LlavaOnevisionVideoProcessor()
+        processor = transformers.LlavaOnevisionProcessor(pictures, tokenizer, videos, 729, "full", template)
+    transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
+
+
 def write_scenes(folder, scenes):
     """A frame a second: "r" is red and "b" blue, both with a white corner, and "_" is all black."""
     folder.mkdir(parents=True)

@@ -88,6 +88,7 @@ class EventSet:
     backbones: Mapping[str, str | None] = field(default_factory=dict)  # by stream
     with_pictures: Container[str] = ()  # the ids of the videos that have a file
     load_pictures: Callable[[Video, int, int], list[Image.Image]] = _unavailable  # from a video, position and count
+    load_duration: Callable[[Video], float] = _unavailable  # from the file, of a video whose annotation gives none
     load_neighbours: Callable[[], "Neighbours"] = _unavailable
     load_speech: Callable[[], Sequence[Sequence[str]]] = _unavailable  # each event's lines of speech
     borrow_from: Literal["banks", "speech"] = "banks"

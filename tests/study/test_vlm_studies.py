@@ -62,6 +62,7 @@ def test_tuning_needs_no_features_and_saves_the_adapter_alone(study, tmp_path):
     assert [model.caption(unit.file(video)).events[0].sentences[0] for video in unit.videos("val")] == said(unit)
     assert all("lora_" in name for name in load_file(saved / "weights.safetensors"))
     assert not (study._cache.root / "features").exists()
+    assert list(study._cache.root.glob("captioner/*/outputs/*"))
 
 
 def test_a_table_says_which_rows_may_have_seen_the_videos(study):
@@ -90,6 +91,7 @@ def test_its_samples_go_to_the_selectors_with_their_probabilities(study):
         (table,) = unit.candidates(unit.videos("val")[0], selector)
         assert table["drawn"].sum() == 6 and table["total"].nunique() > 1
         assert table["sentence"][0] == unit.predictions("val", selector)["val0"][0].sentences[0]
+    assert not list(study._cache.root.glob("captioner/*/outputs/*"))  # only tuning stores what the tower gives
 
 
 @pytest.mark.parametrize(("kind", "hint"), [("captions", "a blue wall is shown."), ("phrases", "wall; is; shown.")])

@@ -6,10 +6,10 @@ import os
 import re
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from multiprocessing.pool import ThreadPool
+from multiprocessing.pool import AsyncResult, ThreadPool
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -58,12 +58,16 @@ class NoAnswer(InputError):
     """One question got no usable answer, and others still may."""
 
 
+class BadAnswer(NoAnswer):
+    """The server answered, but with something empty, refused or cut off."""
+
+
 def require_answer(text: str | None) -> str:
     """The text without the space around it. One that is empty, or that declines to answer, raises `NoAnswer`."""
     if not text or not re.search(r"\w", text):
-        raise NoAnswer("the answer is empty")
+        raise BadAnswer("the answer is empty")
     if _REFUSAL.match(text):
-        raise NoAnswer("the model refused to answer")
+        raise BadAnswer("the model refused to answer")
     return text.strip()
 
 
@@ -129,18 +133,31 @@ class Chat:
                 write_json(file, {"format": 1, "text": text})
         return answer
 
-    def each[T, R](self, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R | NoAnswer]:
-        """For each item in order, what `work` returns or the `NoAnswer` that it raises. Items are done side by side."""
+    def each[T, R](self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R | NoAnswer]:
+        """For each item in order, what `work` returns or the `NoAnswer` that it raises. Items are done side by side.
+
+        They are drawn in the caller's thread, and only shortly before their turn.
+        """
+        room = threading.Semaphore(2 * self.settings.concurrency)
+        begun: deque[AsyncResult[R | NoAnswer]] = deque()
 
         def attempt(item: T) -> R | NoAnswer:
             try:
                 return work(item)
             except NoAnswer as failure:
-                return NoAnswer(str(failure))  # without the traceback, which holds the request
+                return type(failure)(str(failure))  # without the traceback, which holds the request
+            finally:
+                room.release()
 
         # Unlike an executor's, these threads do not hold up Ctrl-C until their requests end.
         with ThreadPool(self.settings.concurrency) as pool:
-            yield from pool.imap(attempt, items)
+            for item in items:
+                room.acquire()
+                begun.append(pool.apply_async(attempt, [item]))
+                while begun and begun[0].ready():
+                    yield begun.popleft().get()
+            for each in begun:
+                yield each.get()
 
     def usage(self) -> str:
         """A line on all requests so far."""
@@ -188,9 +205,9 @@ class Chat:
         except (ValueError, LookupError, TypeError, AttributeError):
             raise NoAnswer(f"the server sent no chat completion, but: {self._quoted(body)}") from None
         if refusal or ending == "content_filter":
-            raise NoAnswer("the model refused to answer")
+            raise BadAnswer("the model refused to answer")
         if ending in ("length", "model_length", "max_tokens"):
-            raise NoAnswer("the answer was cut off. Raise `max_tokens`")
+            raise BadAnswer("the answer was cut off. Raise `max_tokens`")
         if ending in ("abort", "error"):
             raise NoAnswer("the server broke off its answer")
         if len(self._key) >= _TELLING and self._key in text:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import Timeout
 
+from vcap_lib.base.chat import NoAnswer
 from vcap_lib.base.code import require_unedited_library
 from vcap_lib.base.errors import InputError, some
 from vcap_lib.base.plugins import MAKE_AGAIN, Part
@@ -63,23 +64,36 @@ class Builder:
         wanted = list(filter(None, stages))
         if self.refuses_edits:
             require_current(wanted)
-        self._build_all(wanted)
+        unanswered: dict[str, str] = {}
+        self._build_all(wanted, unanswered)
+        if unanswered:
+            advice = "All other answers are stored, and a rerun asks only for these"
+            raise NoAnswer("\n".join([*unanswered.values(), advice]))
 
-    def _build_all(self, stages: Iterable[Stage]) -> None:
-        """A shard goes on to the other stages while one of them waits."""
+    def _build_all(self, stages: Iterable[Stage], unanswered: dict[str, str]) -> None:
+        """It goes on to the other stages while one waits for shards, or lacks a server's answers.
+
+        `unanswered` gains the key of each stage that lacks some, with a message.
+        """
         waiting = None
         for stage in stages:
+            if stage.key in unanswered:
+                continue
             try:
                 if not stage.is_finished():
                     stage.validate()
                     stage.cache.checksums.save()
-                    self._build_all(stage.inputs)
+                    self._build_all(stage.inputs, unanswered)
+                    if not unanswered.keys().isdisjoint(each.key for each in upstream([stage])):
+                        continue
                     with self.watching_inputs(stage):
                         self._make(stage)
-                self._build_all(stage.reads)
+                self._build_all(stage.reads, unanswered)
                 self.say_once(f"warning: {line}" for line in stage.warnings())
             except WaitingForShards as error:
                 waiting = error
+            except NoAnswer as error:
+                unanswered[stage.key] = f"{self.title(stage)} has no {stage} for these videos:{error}"
         if waiting:
             raise waiting
 
@@ -153,11 +167,17 @@ class Builder:
     def _make_chunks(self, stage: Stage) -> None:
         chunks = stage.chunks(self)
         first, shards = self.shard if stage.sharded else (0, 1)
+        failed: dict[str, str] = {}
         for timeout in (0, -1):  # first the chunks that nobody is working on; then wait for the others
             for chunk in progress([each for each in chunks[first::shards] if not each.is_done()], str(stage)):
                 with suppress(Timeout), stage.entry.lock(chunk.name).acquire(timeout=timeout):
-                    if not chunk.is_done():
-                        chunk.write()
+                    try:
+                        if not chunk.is_done() and chunk.name not in failed:
+                            chunk.write()
+                    except NoAnswer as error:
+                        failed[chunk.name] = str(error)
+        if failed:
+            raise NoAnswer("".join(failed.values()))
         if not all(chunk.is_done() for chunk in chunks):
             raise WaitingForShards(str(stage))
 

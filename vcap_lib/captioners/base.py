@@ -165,6 +165,10 @@ class Captioner:
     def log_probabilities(self, events: EventSet, number: int, sentences: Sequence[str]) -> list[float]:
         return [0.0] * len(sentences)
 
+    def usage(self) -> str | None:
+        """A line on the requests that it has made to a server, if any."""
+        return None
+
     def videos_at_once(self, search: Search) -> int:
         return 64
 
@@ -213,9 +217,11 @@ def make_captioner(name: PartName, options: Mapping[str, Any], seed: int = 0) ->
     The kinds are imported by name, so that an edit to one is no edit to the others.
     """
     files = [each.name for each in pkgutil.iter_modules(captioners.__path__)]
-    kinds = [each for each in files if each not in ("base", "function", "network")]
+    kinds = [each for each in files if each not in ("base", "function", "network", "served")]
     if name in NETWORKS:
         part = getattr(import_module(f"vcap_lib.models.{name}"), NETWORKS[str(name)])
+    elif name == "vlm" and options.get("endpoint"):
+        part = _kind("served")
     elif name in kinds:
         part = _kind(str(name))
     else:

@@ -1,5 +1,6 @@
 """The captioner `vlm`: any image-text-to-text model of Transformers, as it is or tuned with LoRA."""
 
+import math
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
@@ -9,13 +10,15 @@ from typing import Any
 
 import torch
 
+from vcap_lib.base.chat import ChatSettings
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.hub import model_source
 from vcap_lib.base.plugins import PartName, short_name
 from vcap_lib.base.progress import progress
-from vcap_lib.captioners.base import Captioner, Sizes, Training, Weights, seed_everything
+from vcap_lib.captioners.base import Captioner, Sizes, Training, Weights, make_captioner, seed_everything
 from vcap_lib.decoding.searches import Search
 from vcap_lib.event_set import EventSet
+from vcap_lib.models.adapters import base_of
 from vcap_lib.models.vlm import Question, Vlm, VlmSettings
 from vcap_lib.text.phrases import extract_phrases, pool_phrases
 from vcap_lib.training.loop import History, Sums, Task
@@ -24,6 +27,8 @@ type Example = tuple[int, list[str]]
 """An event's number, and some of its captions."""
 
 _OF_WRITING = ("one_sentence", "brevity", "max_tokens")  # tuning does not depend on these
+# Results from before these settings existed are still found, as a key holds them only where they are changed.
+_IN_KEYS_IF_CHANGED = ("endpoint", "frames_as", "speech", "speech_hint", "max_side", "request")
 
 
 class VlmCaptioner(Captioner):
@@ -39,6 +44,11 @@ class VlmCaptioner(Captioner):
             self.needs |= {"retrieved"}
         if self.settings.lora:
             self.needs |= {"training"}
+        if self.settings.speech:
+            self.needs |= {"speech"}
+
+    def _is_changed(self, setting: str) -> bool:
+        return getattr(self.settings, setting) != VlmSettings.model_fields[setting].default
 
     def __str__(self) -> str:
         return short_name(self.settings.model)
@@ -49,7 +59,7 @@ class VlmCaptioner(Captioner):
             options |= {"one_sentence": False, "brevity": 0}
         if "frames" in changes:
             options |= {"seconds_per_frame": 0}
-        return VlmCaptioner(self.name, options | dict(changes), self.seed)
+        return make_captioner(self.name, options | dict(changes), self.seed)
 
     @cached_property
     def _source(self) -> Path | str | None:
@@ -62,7 +72,8 @@ class VlmCaptioner(Captioner):
         return dict(self.settings) | {"revision": self._source or self.settings.revision}
 
     def writing_key(self) -> dict[str, Any]:
-        return self.options() | self.outputs_key()
+        left_out = {*ChatSettings.model_fields, *(each for each in _IN_KEYS_IF_CHANGED if not self._is_changed(each))}
+        return {name: value for name, value in self.options().items() if name not in left_out} | self.outputs_key()
 
     def fitting_key(self) -> dict[str, Any]:
         return {name: value for name, value in self.writing_key().items() if name not in _OF_WRITING}
@@ -70,12 +81,15 @@ class VlmCaptioner(Captioner):
     def outputs_key(self) -> dict[str, Any]:
         """What the frozen tower makes of some pixels serves all prompts, adapters and seeds."""
         model = self._source if isinstance(self._source, Path) else f"{self.settings.model}@{self._source}"
-        return {"model": model, "precision": self.settings.precision}
+        key = {"model": model, "precision": self.settings.precision}
+        base = base_of(self._source)
+        return key | {"base": base[1]} if base else key
 
     @cached_property
     def _model(self) -> Vlm:
         """It can take gigabytes, and so is not loaded before the first question."""
-        return Vlm(self.settings, self.outputs and self.outputs / "outputs", self._adapter)
+        is_training = self.settings.lora and self._adapter is None  # only training sees the same pictures again
+        return Vlm(self.settings, self.outputs / "outputs" if self.outputs and is_training else None, self._adapter)
 
     def save(self) -> Weights:
         return self._model.adapter.state_dict() if self.settings.lora else {}
@@ -89,7 +103,7 @@ class VlmCaptioner(Captioner):
         model = self._model
         for number in progress(numbers, "describing"):
             question = self._question(events, number)
-            seed_everything(f"{search.seed}/{events.seed_name(number)}/{events.position_of[number]}")
+            seed_everything(seed_of(events, number, search))
             with torch.inference_mode():
                 if search.name == "sample":
                     written = model.write(question, search.samples, search.temperature)
@@ -146,6 +160,10 @@ def _with_pictures(events: EventSet, split: str) -> list[int]:
     return found
 
 
+def seed_of(events: EventSet, number: int, search: Search) -> str:
+    return f"{search.seed}/{events.seed_name(number)}/{events.position_of[number]}"
+
+
 def frame_count(events: EventSet, number: int, settings: VlmSettings) -> int:
     """A video of many short events would otherwise take longer to describe than to watch."""
     if len(events.video_of[number].events) == 1 or not settings.seconds_per_frame:
@@ -155,10 +173,18 @@ def frame_count(events: EventSet, number: int, settings: VlmSettings) -> int:
 
 
 def question_about(events: EventSet, number: int, settings: VlmSettings) -> Question:
-    """The event's frames and the prompt, after any retrieved captions or phrases."""
+    """The event's frames and the prompt, after any retrieved captions or phrases and any speech."""
     pictures = events.pictures(number, frame_count(events, number, settings))
     hints = events.neighbours.captions(number)[: settings.captions] if settings.retrieved != "none" else []
     if settings.retrieved == "phrases":
         hints = [phrase.text for phrase in pool_phrases(extract_phrases(hints))]
-    listed = "; ".join(hint.strip(". ") for hint in hints)
-    return Question(pictures, f"{settings.hint} {listed}.\n{settings.prompt}" if hints else settings.prompt)
+    lines = []
+    if hints:
+        listed = "; ".join(hint.strip(". ") for hint in hints)
+        lines.append(f"{settings.hint} {listed}.")
+    if settings.speech and (said := " ".join(events.speech[number])):
+        lines.append(f'{settings.speech_hint} "{said}"')
+    start, end = events.span(number)
+    if math.isinf(end) and len(pictures) > 1:
+        end = events.load_duration(events.video_of[number])
+    return Question(pictures, "\n".join([*lines, settings.prompt]), end - start if math.isfinite(end) else None)

@@ -19,6 +19,7 @@ from vcap_lib.decoding.decoder import Decoder
 from vcap_lib.decoding.selectors import SelectorSettings
 from vcap_lib.event_set import EventSet
 from vcap_lib.features.events import Span, Timeline
+from vcap_lib.models.adapters import ADAPTER_CONFIG
 from vcap_lib.models.discriminators import build_discriminator
 from vcap_lib.models.settings import DISCRIMINATORS
 from vcap_lib.retrieval.bank import Bank
@@ -40,20 +41,26 @@ class Model:
     `settings` change those of a pretrained model, such as its `prompt`. With `tidy`, sentences get a capital and a full
     stop, and blank stretches none. A run's model is not tidy unless that is asked for, so it says what its study said.
     A model that carries its author's own code is refused without `trust_code`, since opening it runs that code.
+    With the setting `endpoint`, `folder` may be a model's name on that server. No other server is ever asked.
     """
 
     def __init__(
         self, folder: str | Path | None = None, *, tidy: bool | None = None, trust_code: bool = False, **settings: Any
     ) -> None:
         source = folder or SMOL_500M
-        saved = saved_folder(source)
+        endpoint = settings.get("endpoint")
+        saved = saved_folder(source) if endpoint is None or (Path(source).expanduser() / CONFIG).is_file() else None
+        if endpoint and not folder and "model" not in settings:
+            raise InputError("--endpoint needs --model: the name that the server knows the model by")
         self._folder = saved or PACKAGED
         self.name = str(settings.get("model", source))
         self._tidy = self._folder == PACKAGED if tidy is None else tidy
-        self._config, self._tensors = read_model(saved, trust_code) if saved else _pretrained(source)
+        self._config, self._tensors = read_model(saved, trust_code) if saved else _pretrained(source, endpoint)
         self._captioner = make_captioner(self._config.captioner, self._config.options, self._config.seed)
         if settings:
             self._captioner = self._captioner.adjusted(settings)
+        if not endpoint and (stored := getattr(self._captioner.settings, "endpoint", None)):
+            raise InputError(f"{source}: this model sends frames to a server. To allow that, add --endpoint {stored}")
         self._vocabulary = Vocabulary(self._config.words)
         self._extractor = self._load_extractor()
         self._proposer = self._load_proposer()
@@ -96,6 +103,10 @@ class Model:
         """How many threads may call `caption` together. Only a served model takes more than one."""
         settings = self._captioner.settings
         return settings.concurrency if getattr(settings, "endpoint", None) else 1
+
+    def usage(self) -> str | None:
+        """A line on the requests, tokens and time of a served model, once it has been asked."""
+        return self._captioner.usage()
 
     def _open(self, path: Path, finds_events: bool) -> VideoFile:
         """After the first pass. If features are sure to be needed, that pass extracts them."""
@@ -206,15 +217,17 @@ def saved_folder(name: str | Path) -> Path | None:
         return folder
     match = _HUB_NAME.fullmatch(name) if isinstance(name, str) else None
     is_on_hub = match is not None and not Path(match["owner"]).exists()
-    return None if is_on_hub or (folder / "config.json").is_file() else folder
+    is_pretrained = (folder / "config.json").is_file() or (folder / ADAPTER_CONFIG).is_file()
+    return None if is_on_hub or is_pretrained else folder
 
 
-def _pretrained(name: str | Path) -> tuple[ModelConfig, Tensors]:
+def _pretrained(name: str | Path, endpoint: str | None) -> tuple[ModelConfig, Tensors]:
     """As a study without streams would have saved it."""
     model = name if isinstance(name, str) else str(name.expanduser().resolve())
+    options = {"brevity": BREVITY} if endpoint is None else {"endpoint": endpoint}
     own = {
         "captioner": "vlm",
-        "options": {"model": model, "brevity": BREVITY, "frames": 2, "seconds_per_frame": 4},
+        "options": options | {"model": model, "frames": 2, "seconds_per_frame": 4},
         "selector": SelectorSettings(search="greedy"),
         "streams": {},
         "read": [],

@@ -168,7 +168,10 @@ def _read_config(folder: Path) -> ModelConfig:
             content = _from_format_1(content)
         except KeyError as missing:
             raise InputError(f"{folder / CONFIG}: {missing} is missing") from None
-    return validated(TypeAdapter(ModelConfig), content, str(folder / CONFIG))
+    config = validated(TypeAdapter(ModelConfig), content, str(folder / CONFIG))
+    if config.captioner == "vlm" and config.options.get("lora"):
+        config.options.setdefault("frames_as", "pictures")  # an adapter from before that setting was tuned on them
+    return config
 
 
 def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:

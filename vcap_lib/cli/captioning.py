@@ -26,6 +26,9 @@ Format = Literal["text", "json", "vtt", "srt", "html", "sidecar", "jsonl"]
 def caption(
     videos: Annotated[list[Path], typer.Argument(help="Video files, folders of frames, or folders of either.")],
     model: Annotated[str | None, typer.Option(metavar="NAME|DIR|small", help=_MODEL)] = None,
+    endpoint: Annotated[
+        str | None, typer.Option(metavar="URL", help="Send the frames to this server with OpenAI's chat API.")
+    ] = None,
     events: Annotated[str, typer.Option(metavar="FILE|auto|whole", help="Where the events come from.")] = "auto",
     format: Annotated[Format, typer.Option(help="What to write.")] = "text",
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write here, and skip what is finished.")] = None,
@@ -45,7 +48,7 @@ def caption(
     from vcap_lib.captioning.corpus import distinctly_named, find_videos
     from vcap_lib.captioning.labels import LabelFolder
 
-    settings = _settings(assignments or [], prompt=prompt)
+    settings = _settings(assignments or [], prompt=prompt, endpoint=endpoint)
     options: dict[str, Any] = {}  # of `Model.caption`. A result is finished only for these and the model's settings
     folder = LabelFolder(out.expanduser(), format) if out else None
     found = find_videos(videos, folder.path if folder else None)
@@ -68,6 +71,8 @@ def caption(
         done = _label(wanted, describe, loaded.videos_at_once, folder, provenance)
     else:
         done = _print(wanted, describe, loaded.videos_at_once, format)
+    if usage := loaded.usage():
+        say(usage)
     if done < len(found):
         raise typer.Exit(2)
 

@@ -1,30 +1,34 @@
 """An image-text-to-text model of Transformers, which answers a question about pictures and scores given answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from PIL import Image
-from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, ValidationInfo, field_validator, model_validator
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from vcap_lib.base.chat import ChatSettings, Endpoint
 from vcap_lib.base.code import checksum
 from vcap_lib.base.device import best_device
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import replacing
 from vcap_lib.base.hub import BUILT_IN, SMOL_500M, load_network, load_pretrained, loading, model_folder, model_source
 from vcap_lib.base.int8 import infer_in_int8
-from vcap_lib.base.settings import Settings
 from vcap_lib.base.weights import save_weights
+from vcap_lib.models.adapters import add_adapter, base_of
 from vcap_lib.models.settings import TrainingSettings
 from vcap_lib.text.sentences import REASONING_TAG, has_whole_sentence, whole_sentences, without_reasoning
 
 _ANSWER = "ANSWER"  # shows where a chat template puts an answer
 _REASONING_TOKENS = 2048  # allowed beside `max_tokens`, to a model that reasons though it is asked not to
+_SERVED_TOKENS = 1024
 _USUAL_OUTPUTS = {"pooler_output", "last_hidden_state", "hidden_states", "attentions"}
 
 
@@ -40,27 +44,47 @@ class LoraSettings(TrainingSettings):
     decay_every: PositiveInt = 1
 
 
-class VlmSettings(Settings):
+class VlmSettings(ChatSettings):
+    endpoint: Endpoint | None = None  # of a server, which `model` is then asked of
     model: str = Field(default=SMOL_500M, min_length=1)
     revision: str | None = None
     precision: Literal["auto", "float32", "bfloat16", "float16", "int8"] = "auto"
     processor: dict[str, JsonValue] = {}
     frames: int = Field(default=1, ge=1, le=256)
+    frames_as: Literal["auto", "pictures", "video"] = "auto"
     seconds_per_frame: float = Field(default=0, ge=0)  # among several events, a short one then gets fewer frames
     prompt: str = Field(default="What is happening? Answer in one short sentence.", pattern=r"\S")
     retrieved: Literal["none", "captions", "phrases"] = "none"
     captions: int = Field(default=3, ge=1, le=10)  # how many of the retrieved ones are used
     hint: str = "Similar videos show:"
+    speech: bool = False
+    speech_hint: str = "What is said in the video:"
     one_sentence: bool = True
     brevity: float = Field(default=0, ge=0)  # added to the logit of the full stop
-    max_tokens: int = Field(default=96, ge=1, le=2000)
+    max_tokens: int = Field(default=96, ge=1, le=100_000)
     lora: LoraSettings | None = None
+    max_side: PositiveInt = 1024  # of the pictures that go to a server
+    request: dict[str, JsonValue] = {}  # further fields of each request to a server
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_room_on_a_server(cls, values: Any) -> Any:
+        """A server counts reasoning among the tokens, and cannot be stopped after a sentence."""
+        is_served = isinstance(values, dict) and values.get("endpoint")
+        return {"max_tokens": _SERVED_TOKENS} | values if is_served else values
+
+    @field_validator("request")
+    @classmethod
+    def _without_own_fields(cls, request: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if own := request.keys() & {"model", "messages", "content", "read", "stream", "n"}:
+            raise ValueError(f"'{min(own)}' cannot be set here")
+        return request
 
     @field_validator("model")
     @classmethod
-    def _absolute_if_folder(cls, model: str) -> str:
+    def _absolute_if_folder(cls, model: str, info: ValidationInfo) -> str:
         """So that a saved model finds it from anywhere."""
-        return str(model_folder(model) or model)
+        return model if info.data.get("endpoint") else str(model_folder(model) or model)
 
     @property
     def pinned(self) -> str | None:
@@ -71,6 +95,7 @@ class VlmSettings(Settings):
 class Question:
     pictures: list[Image.Image]
     text: str
+    seconds: float | None = None  # the length of the video that the pictures are spread over, if they are its frames
 
 
 class Vlm:
@@ -90,6 +115,7 @@ class Vlm:
         # A processor would take an argument that the template does not know for one of its own.
         switchable = "enable_thinking" in str(self.processor.chat_template)
         self._no_reasoning = {"enable_thinking": False} if switchable else {}
+        self._takes_video = _takes_video(settings, self.processor, self.network.config.model_type)
         self.adapter = _add_lora(self.network, settings.lora) if settings.lora else nn.ParameterDict()
         if tower:
             _remember_tower(self.network, tower)
@@ -179,14 +205,22 @@ class Vlm:
 
     def _inputs(self, question: Question) -> Mapping[str, Any]:
         """The network's inputs for the question, up to where the answer starts."""
-        content = [*({"type": "image", "image": each} for each in question.pictures), _text(question.text)]
+        shown: list[dict[str, Any]] = [{"type": "image", "image": each} for each in question.pictures]
+        options: dict[str, Any] = {}
+        if self._takes_video and question.seconds and len(question.pictures) > 1:
+            frames = np.stack([each.resize(question.pictures[0].size) for each in question.pictures])
+            shown = [{"type": "video", "video": frames}]
+            options = {"do_sample_frames": False, "video_metadata": [_times(len(frames), question.seconds)]}
+        elif hasattr(self.processor.image_processor, "crop_to_patches"):  # InternVL's tiles heed only this argument
+            options = {"crop_to_patches": self.settings.processor.get("crop_to_patches", False)}
         try:
             inputs = self.processor.apply_chat_template(
-                [{"role": "user", "content": content}],
+                [{"role": "user", "content": [*shown, _text(question.text)]}],
                 add_generation_prompt=True,
                 tokenize=True,
                 return_dict=True,
                 return_tensors="pt",
+                processor_kwargs=options,
                 **self._no_reasoning,
             )
         except ValueError as error:
@@ -226,6 +260,24 @@ def _text(text: str) -> dict[str, str]:
     return {"type": "text", "text": text}
 
 
+def _takes_video(settings: VlmSettings, processor: Any, family: str) -> bool:
+    """SmolVLM2, whose template need not name video, keeps its pictures unless video is asked for."""
+    is_smol = family == "smolvlm"
+    has_mode = getattr(processor, "video_processor", None) is not None and (
+        is_smol or "video" in str(processor.chat_template)
+    )
+    if settings.frames_as == "video" and not has_mode:
+        raise InputError(f"the model '{settings.model}' has no video mode. Leave `frames_as` at auto")
+    return settings.frames_as == "video" or (settings.frames_as == "auto" and has_mode and not is_smol)
+
+
+def _times(count: int, seconds: float) -> dict[str, Any]:
+    """Transformers' metadata for frames in the middles of `count` equal parts. It counts frames, so each is 1 ms."""
+    total = max(count, round(1000 * seconds))
+    numbers = [int((at + 0.5) / count * total) for at in range(count)]
+    return {"fps": 1000, "total_num_frames": total, "frames_indices": numbers, "duration": seconds}
+
+
 def _for_each_token(inputs: Mapping[str, Any]) -> dict[str, Tensor]:
     return {name: each for name, each in inputs.items() if getattr(each, "shape", ()) == inputs["input_ids"].shape}
 
@@ -234,20 +286,30 @@ def _load(settings: VlmSettings) -> tuple[Any, Any]:
     """The processor, and the frozen network on its device."""
     import transformers
 
-    name = settings.model
-    source = model_source(name, settings.revision)
+    given = model_source(settings.model, settings.revision)
+    base = base_of(given)
+    name, source = base or (settings.model, given)
+    adapter = given if base and isinstance(given, Path) else None
+    if adapter and settings.lora:
+        raise InputError(f"{adapter}: is an adapter, and vlm.lora tunes a whole model. Merge it into its base first")
     device = best_device()
     dtype = _dtype(settings.precision, device)
-    with loading(f"the model '{name}'", source):
+    with loading(f"the model '{settings.model}'", source):
         config = load_pretrained(transformers.AutoConfig, name, source)
         if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING or config.is_encoder_decoder:
             raise ValueError(f"a {config.model_type} model is no image-text-to-text decoder")
         # Cut into tiles, a frame would cost SmolVLM and its kin up to 17 times as much.
         options = {"do_image_splitting": False} | settings.processor
-        processor = load_pretrained(transformers.AutoProcessor, name, source, **options)
+        has_processor = adapter and any(adapter.glob("*processor_config.json"))
+        processor = load_pretrained(transformers.AutoProcessor, name, adapter if has_processor else source, **options)
+        if config.model_type == "internvl":  # one tower reads both, but InternVL3.5's settings for video are amiss
+            for each in ("size", "image_mean", "image_std"):
+                setattr(processor.video_processor, each, getattr(processor.image_processor, each))
         if not processor.chat_template:
             raise ValueError("it has no chat template")
         network = load_network(transformers.AutoModelForImageTextToText, name, source, dtype=dtype)
+        if adapter:
+            add_adapter(network, adapter)
     if settings.precision == "int8":
         # The tower alone: it takes most of the time, and LoRA needs gradients through the language model.
         writing = {*network.get_decoder().modules(), network.get_output_embeddings()}
@@ -293,10 +355,7 @@ def _remember_tower(network: Any, folder: Path) -> None:
     """
     from transformers.modeling_outputs import BaseModelOutputWithPooling
 
-    if not (look := getattr(network.base_model, "get_image_features", None)):
-        return
-
-    def remembered(*arguments: Any, **named: Any) -> Any:
+    def remembered(look: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
         given = [each for each in (*arguments, *named.values()) if isinstance(each, Tensor)]
         content = b"".join(str(each.shape).encode() + each.float().cpu().numpy().tobytes() for each in given)
         file = folder / f"{checksum(content)}.safetensors"
@@ -310,7 +369,9 @@ def _remember_tower(network: Any, folder: Path) -> None:
         tokens: Any = stored["all"] if "all" in stored else [stored[str(at)] for at in range(len(stored))]
         return BaseModelOutputWithPooling(pooler_output=tokens)
 
-    network.base_model.get_image_features = torch.no_grad()(remembered)
+    for name in ("get_image_features", "get_video_features"):
+        if method := getattr(network.base_model, name, None):
+            setattr(network.base_model, name, partial(torch.no_grad()(remembered), method))
 
 
 def _keep(tokens: Any, file: Path) -> None:

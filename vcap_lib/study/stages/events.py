@@ -16,7 +16,7 @@ from vcap_lib.cache.stage import Stage
 from vcap_lib.data.model import Remarks, Video
 from vcap_lib.event_set import EventSet, LazyFeatures, Noise
 from vcap_lib.features.events import EventFeatures, write_event_features
-from vcap_lib.features.frames import UNREAD, pictures_of_event, timed_frames
+from vcap_lib.features.frames import UNREAD, length_of, pictures_of_event, timed_frames
 from vcap_lib.features.imported import check_rows, check_widths, import_features
 from vcap_lib.features.streams import Rows, StreamSettings, label_rows
 from vcap_lib.study.stages.features import FeatureStage
@@ -263,6 +263,7 @@ class EventStages:
             backbones={name: stream.backbone for name, stream in self.streams.items()},
             with_pictures=self.listing.sources.dataset.media,
             load_pictures=self._pictures,
+            load_duration=self._duration,
             load_neighbours=partial(self._neighbours, builder),
             load_speech=lambda: builder.built(self.speech()).lines(self.listing.videos),
             borrow_from=self.borrow_from,
@@ -285,6 +286,9 @@ class EventStages:
         if file is None:
             raise InputError(f"pictures are asked for, and the video '{video.id}' has no file under `data.videos`")
         return pictures_of_event(file, video, position, count, *frame_layout(self.streams))
+
+    def _duration(self, video: Video) -> float:
+        return length_of(self.listing.sources.dataset.media[video.id], frame_layout(self.streams)[0])
 
 
 def frame_layout(streams: Mapping[str, StreamSettings]) -> tuple[float, bool]:
