@@ -4,7 +4,7 @@ pycocoevalcap makes the statistics. Turning their sums into scores is done here,
 so that a thousand resamples cost one matrix product.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from pycocoevalcap.cider.cider_scorer import CiderScorer
 from pycocoevalcap.rouge import rouge
 
 from vcap_lib.base.progress import progress
+from vcap_lib.evaluation.items import Item
 from vcap_lib.evaluation.java import shared_meteor
 
 type Sums = Mapping[str, Any]
@@ -29,8 +30,13 @@ DIVERSITY = ("Div-1", "Div-2", "RE-4")
 
 
 class Metric:
-    """An item is a caption with its references. A subclass gets intervals, tables and the cache from two methods."""
+    """An item is a caption with its references. A subclass gets intervals, tables and the cache from two methods.
 
+    Those are `score`, and `statistics` or `measure`.
+    """
+
+    needs: Collection[str] = ("references",)  # what it reads of an item; also "pictures" and "features"
+    backbone: str | None = None  # of an item's features. In a study, None stands for the first stream
     tokenised = True  # whether it reads the protocol's tokens with spaces between them, or the texts as written
     reads_corpus = False  # whether an item's statistics depend on the other items
     english_only = False  # whether references in another language are refused
@@ -44,6 +50,14 @@ class Metric:
     def statistics(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Mapping[str, Any]:
         """Each statistic's name, with a number for each item. A caption that is missing is empty."""
         raise NotImplementedError
+
+    def measure(self, items: Sequence[Item]) -> Mapping[str, Any]:
+        """The same from whole items, for a metric that reads more than their texts."""
+        return self.statistics([item.caption for item in items], [item.references for item in items])
+
+    def marks(self, items: Sequence[Item]) -> Sequence[Any]:
+        """For the page of videos, what it found in each item, as JSON can hold it. Most metrics have nothing."""
+        return []
 
     def score(self, sums: Sums) -> Any:
         """The score on the scale of the tables, or several as `{name: score}`."""
@@ -146,7 +160,9 @@ def standard(with_meteor: bool) -> tuple[Metric, ...]:
 
 
 def accuracy(sums: Sums) -> dict[str, np.ndarray]:
-    """The standard metrics' scores, in the order of the tables."""
+    """The standard metrics' scores, in the order of the tables. Without references there are none."""
+    if "cider" not in sums:
+        return {}
     scores = {name: value for each in standard("matched" in sums) for name, value in named_scores(each, sums).items()}
     return {name: scores[name] for name in ACCURACY if name in scores}
 

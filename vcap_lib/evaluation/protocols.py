@@ -3,9 +3,11 @@
 import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import chain
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,23 +16,17 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.progress import progress
 from vcap_lib.data.model import Event, Video, merge_shared_spans
 from vcap_lib.data.predictions import Predictions
+from vcap_lib.evaluation.items import Item
 from vcap_lib.evaluation.java import ptb_tokenize
 from vcap_lib.evaluation.metrics import NONSENSE, STANDARD, Metric, plain_words, video_diversity
 from vcap_lib.evaluation.statistics import as_columns, scores_of_rows, shares
 from vcap_lib.text.languages import international_tokens, is_english, other_letters
 
+if TYPE_CHECKING:
+    from vcap_lib.features.spans import SpanReader
+
 THRESHOLDS = (0.3, 0.5, 0.7, 0.9)
 MAX_DENSE_PREDICTIONS = 1000
-
-
-@dataclass(frozen=True)
-class Item:
-    """One text with its references."""
-
-    video: str
-    caption: str
-    references: tuple[str, ...]
-    threshold: float = 0.0  # of the overlap at which the dense protocol paired them
 
 
 def overlap(first: Event, second: Event) -> float:
@@ -90,26 +86,52 @@ class Protocol:
     def _tokenised_items(self) -> list[Item]:
         return self.tokenise(self.items)
 
-    def statistics(self, metric: Metric) -> pd.DataFrame:
-        """A row for each video, by a standard metric or any other."""
+    def statistics(self, metric: Metric, reader: "SpanReader | None" = None) -> pd.DataFrame:
+        """A row for each video, by a standard metric or any other. `reader` gives pictures and features."""
+        items = self._items_for(metric, reader)
+        return self.aggregate(metric, items) if "references" in metric.needs else _as_one_corpus(metric, items)
+
+    def marks(self, metric: Metric, reader: "SpanReader | None" = None) -> dict[str, list[Any]]:
+        """For each video, the metric's marks of its items."""
+        items = self._items_for(metric, reader)
+        marks: dict[str, list[Any]] = {}
+        for item, mark in zip(items, metric.marks(items), strict=False):
+            marks.setdefault(item.video, []).append(mark)
+        return marks
+
+    def unpaired_items(self) -> list[Item]:
+        """For a metric without references: each prediction with its own span, or one empty item for the video."""
+        return [item for video in self.videos for item in _unpaired(self.predictions[video.id], video)]
+
+    def _items_for(self, metric: Metric, reader: "SpanReader | None") -> list[Item]:
         if metric.english_only and not self.english:
             raise InputError(
                 f"{metric.name} reads English alone, and the references are in another language. "
                 'Leave it out; a study does so under --set "metrics=[]"'
             )
-        return self.aggregate(metric, self._tokenised_items if metric.tokenised else self.items)
+        if "references" in metric.needs:
+            items = self._tokenised_items if metric.tokenised else self.items
+        else:
+            items = self.tokenise(self.unpaired_items()) if metric.tokenised else self.unpaired_items()
+        return _with_videos(items, self.videos, metric, reader) if looks_at_videos(metric) else items
 
     def aggregate(self, metric: Metric, items: list[Item]) -> pd.DataFrame:
-        """All videos are one corpus, whose score comes from the sums over their items."""
-        sums = _measure(metric, items).assign(items=1.0).groupby(pd.Index([item.video for item in items])).sum()
-        if metric in STANDARD:
-            return sums.drop(columns="items")
-        return as_columns(metric, shares(metric, sums), sums["items"], scores_of_rows(metric, sums))
+        return _as_one_corpus(metric, items)
 
     def counts(self) -> pd.DataFrame:
         """A row for each video, with what the protocol counts whatever the metrics are."""
         items = pd.Series([item.video for item in self.items]).value_counts()
-        return self._diversity().assign(items=items.astype(float))
+        return self._diversity().join(self._lengths()).assign(items=items.astype(float))
+
+    def _lengths(self) -> pd.DataFrame:
+        """The words of each video's captions, and as many as a reference of each has on average."""
+        split = plain_words if self.english else international_tokens
+        totals = {video.id: [0.0, 0.0] for video in self.videos}
+        for item in self.items:
+            if item.caption.strip() and item.references not in ((), (NONSENSE,)):
+                totals[item.video][0] += len(split(item.caption))
+                totals[item.video][1] += fmean(len(split(text)) for text in item.references)
+        return pd.DataFrame.from_dict(totals, "index", columns=["caption_words", "reference_words"])
 
     @cached_property
     def words(self) -> dict[str, list[list[str]]]:
@@ -148,7 +170,7 @@ class SentenceProtocol(Protocol):
     def pair(self, predicted: list[Event], video: Video) -> Iterator[Item]:
         events = sorted(merge_shared_spans(chain(*video.annotations)), key=lambda event: (event.start, event.end))
         if len(events) == len(predicted) == 1:
-            yield Item(video.id, predicted[0].sentences[0], events[0].sentences)
+            yield _item_of(events[0], predicted[0].sentences[0], video)
             return
         if predicted and not all(math.isfinite(event.end) for event in (*predicted, events[0])):
             raise InputError(
@@ -159,7 +181,11 @@ class SentenceProtocol(Protocol):
             # Ties go by the text, so that the order of the file cannot matter.
             near = [(-_closeness(event, guess), guess.sentences[0]) for guess in predicted]
             distance, caption = min(near, default=(0, ""))
-            yield Item(video.id, caption if -distance >= 0.5 else "", event.sentences)
+            yield _item_of(event, caption if -distance >= 0.5 else "", video)
+
+    def unpaired_items(self) -> list[Item]:
+        """A caption need not have times here, and stands for its true event."""
+        return [replace(item, references=(), statements=()) for item in self.items]
 
     def english_tokens(self, texts: Collection[str]) -> dict[str, str]:
         return ptb_tokenize(texts)
@@ -184,7 +210,8 @@ class ParagraphProtocol(Protocol):
         else:
             paragraphs = [" ".join(map(str.strip, _sentences(events))) for events in video.annotations]
         caption = " ".join(event.sentences[0].strip() for event in predicted)
-        yield Item(video.id, caption, tuple(sorted(paragraphs)))
+        statements = tuple(each for event in chain(*video.annotations) for each in event.statements)
+        yield Item(video.id, caption, tuple(sorted(paragraphs)), statements=statements)
 
     def english_tokens(self, texts: Collection[str]) -> dict[str, str]:
         return {text: " ".join(re.findall("[A-Za-z]+", text)).lower() for text in texts}
@@ -204,8 +231,9 @@ class DenseProtocol(Protocol):
         for threshold in THRESHOLDS:
             for guess in predicted:
                 met = [event for event in chain(*video.annotations) if overlap(guess, event) >= threshold]
-                for text in sorted(_sentences(met)) or [NONSENSE]:
-                    yield Item(video.id, guess.sentences[0], (text,), threshold)
+                true = sorted((text, event.statements) for event in met for text in event.sentences)
+                for text, statements in true or [(NONSENSE, ())]:
+                    yield Item(video.id, guess.sentences[0], (text,), threshold, statements, guess.start, guess.end)
 
     def english_tokens(self, texts: Collection[str]) -> dict[str, str]:
         in_ascii = {text: re.sub(r"[^\x00-\x7f]", " ", text) for text in texts}
@@ -231,7 +259,8 @@ class DenseProtocol(Protocol):
 
     def counts(self) -> pd.DataFrame:
         found = [event_detection(self.predictions[video.id][:MAX_DENSE_PREDICTIONS], video) for video in self.videos]
-        return self._diversity().join(pd.DataFrame(found, index=list(self.predictions))).assign(videos=1.0)
+        detection = pd.DataFrame(found, index=list(self.predictions))
+        return self._diversity().join([self._lengths(), detection]).assign(videos=1.0)
 
     def warnings(self) -> list[str]:
         warnings = super().warnings()
@@ -240,7 +269,66 @@ class DenseProtocol(Protocol):
         return warnings
 
 
+class NoReferences(SentenceProtocol):
+    """Each prediction is an item. The captions themselves decide the language."""
+
+    name = "none"
+
+    def __init__(self, predictions: Predictions, videos: Sequence[Video]) -> None:
+        super().__init__(predictions, videos)
+        self.english = is_english([item.caption for item in self.items])
+        self.tokenizer = self.english_tokenizer if self.english else "intl+char"
+
+    def pair(self, predicted: list[Event], video: Video) -> Iterator[Item]:
+        return _unpaired(predicted, video)
+
+    def warnings(self) -> list[str]:
+        return []
+
+
 PROTOCOLS = {each.name: each for each in (SentenceProtocol, ParagraphProtocol, DenseProtocol)}
+
+
+def looks_at_videos(metric: Metric) -> bool:
+    return "pictures" in metric.needs or "features" in metric.needs
+
+
+def _item_of(true: Event, caption: str, video: Video) -> Item:
+    return Item(video.id, caption, true.sentences, statements=true.statements, start=true.start, end=true.end)
+
+
+def _unpaired(predicted: list[Event], video: Video) -> Iterator[Item]:
+    for event in predicted or [Event(("",))]:
+        yield Item(video.id, event.sentences[0], (), start=event.start, end=event.end)
+
+
+def _with_videos(items: list[Item], videos: Sequence[Video], metric: Metric, reader: "SpanReader | None") -> list[Item]:
+    """The items, each with the pictures and features that the metric needs."""
+    if reader is None:
+        raise InputError(f"{metric.name} looks at the videos. Give their folder, with --videos DIR")
+    computes_features = "features" in metric.needs and not reader.has_features()
+    if computes_features and not metric.backbone:
+        raise InputError(f"{metric.name} needs features, and no stream has them. Give the metric a `backbone`")
+    if computes_features or "pictures" in metric.needs:
+        reader.require_files((item.video for item in items if item.caption.strip()), metric.name)
+    by_id = {video.id: video for video in videos}
+    shown = []
+    for item in items:
+        place = by_id[item.video], (item.start, item.end)
+        if "pictures" in metric.needs:
+            item = replace(item, pictures=partial(reader.pictures, *place))
+        if "features" in metric.needs:
+            item = replace(item, features=partial(reader.features, *place, str(metric.backbone)))
+        shown.append(item)
+    return shown
+
+
+def _as_one_corpus(metric: Metric, items: list[Item]) -> pd.DataFrame:
+    """A row for each video. The score of all comes from the sums over their items."""
+    sums = _measure(metric, items).assign(items=1.0).groupby(pd.Index([item.video for item in items])).sum()
+    if metric in STANDARD:
+        return sums.drop(columns="items")
+    return as_columns(metric, shares(metric, sums), sums["items"], scores_of_rows(metric, sums))
 
 
 def _sentences(events: Iterable[Event]) -> list[str]:
@@ -253,7 +341,7 @@ def _closeness(event: Event, guess: Event) -> float:
 
 def _measure(metric: Metric, items: list[Item]) -> pd.DataFrame:
     """The metric's statistics, with a row for each item."""
-    found = metric.statistics([item.caption for item in items], [item.references for item in items])
+    found = metric.measure(items)
     try:
         table = np.array([found[name] for name in found], float).T
     except (TypeError, ValueError, IndexError):

@@ -4,10 +4,12 @@ import hashlib
 import json
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import version
-from typing import Any
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -18,15 +20,22 @@ from vcap_lib.data.predictions import Predictions, with_ids_of
 from vcap_lib.evaluation.intervals import ENOUGH_VIDEOS, estimate, point_scores, scores_from_sums
 from vcap_lib.evaluation.java import shared_meteor
 from vcap_lib.evaluation.metrics import ACCURACY, Metric, standard
-from vcap_lib.evaluation.protocols import PROTOCOLS, DenseProtocol, Protocol
-from vcap_lib.evaluation.sbert import Sbert
+from vcap_lib.evaluation.protocols import PROTOCOLS, DenseProtocol, NoReferences, Protocol
 from vcap_lib.evaluation.soda import SIGNATURE, SODA, soda
 from vcap_lib.evaluation.statistics import added_names
+
+if TYPE_CHECKING:
+    from vcap_lib.features.spans import SpanReader
 
 type Texts = Mapping[Any, str | Sequence[str]]
 type MetricName = str | Part | Metric | type[Metric]
 
 _STANDARD_NAMES = ("BLEU", *ACCURACY, SODA)
+# Imported by name, so that an edit to one is no edit to training. A metric with several columns is listed under its
+# own name first, and then under that of each column.
+BUILT_IN = {
+    "SBERT": "vcap_lib.evaluation.sbert:Sbert",
+}
 # Once for each class: a study looks its metrics up for every row, and one may load a model when it is made.
 _instance: Callable[..., Metric] = cache(lambda kind: kind())
 
@@ -40,6 +49,7 @@ class Result:
     signature: str
     warnings: list[str]
     statistics: pd.DataFrame
+    marks: dict[str, dict[str, list[Any]]] = field(default_factory=dict)  # by metric and video, one for each item
 
     def as_json(self) -> dict[str, Any]:
         intervals = {name: [each.low, each.high] for name, each in estimate([self.statistics]).items()}
@@ -71,15 +81,17 @@ def score_captions(
 
 def score(
     predictions: Predictions | Texts,
-    references: Sequence[Video] | Texts,
-    protocol: str,
+    references: Sequence[Video] | Texts | None = None,
+    protocol: str = "sentence",
     *,
     meteor: bool = True,
     metrics: Sequence[MetricName] = (),
+    videos: "Mapping[str, str | Path] | SpanReader | None" = None,
 ) -> Result:
     """Score by the `sentence`, `paragraph` or `dense` protocol. `meteor=False` saves its start-up, and drops SODA_c.
 
     `metrics` adds to the standard ones: built-in names, `file.py:Name`, or classes and objects of `Metric`.
+    `videos` has each id's file, for the metrics that look at it. Without references, only `metrics` are scored.
     """
     if isinstance(metrics, str | Metric | type):
         metrics = [metrics]
@@ -87,11 +99,23 @@ def score(
     if SODA in metrics and protocol != "dense":
         raise InputError(f"{SODA} matches timed events, so it needs the protocol 'dense'")
     with_meteor = meteor or "METEOR" in metrics or SODA in metrics
-    videos = _as_videos(references)
-    events = with_ids_of(_as_events(predictions, "predictions"), (video.id for video in videos))
-    paired = pair(events, videos, protocol)
+    events = _as_events(predictions, "predictions")
+    reader = _as_reader(videos)
+    paired: Protocol
+    if references is None:
+        require_no_references(metrics)
+        listed = [Video(name, (Event(()),)) for name in sorted(events)]
+        if not listed:
+            raise InputError("there is no caption to score")
+        paired = NoReferences(events, listed)
+    else:
+        listed = _as_videos(references)
+        events = with_ids_of(events, (video.id for video in listed))
+        paired = pair(events, listed, protocol)
     with shared_meteor():
-        statistics = paired.counts().join([paired.statistics(metric) for metric in standard(with_meteor)])
+        statistics = paired.counts()
+        if references is not None:
+            statistics = statistics.join([paired.statistics(metric) for metric in standard(with_meteor)])
         if with_meteor and isinstance(paired, DenseProtocol):
             statistics[SODA] = soda(paired)
     vocabulary = {word for sentences in paired.words.values() for words in sentences for word in words}
@@ -102,11 +126,31 @@ def score(
         "predictions_without_reference": len(events.keys() - paired.predictions.keys()),
     }
     result = Result(
-        scores, coverage, _signature(paired, scores), _warnings(paired, videos), statistics.rename_axis("video")
+        scores, coverage, _signature(paired, scores), _warnings(paired, listed), statistics.rename_axis("video")
     )
     for metric in added:
-        result = with_metric(result, metric, paired.statistics(metric))
+        found = paired.statistics(metric, reader), paired.marks(metric, reader)
+        result = with_metric(result, metric, *found, reader.description if reader else "")
     return result
+
+
+def require_no_references(metrics: Sequence[MetricName]) -> None:
+    """Refuse these metrics unless all can be scored without references."""
+    if not metrics:
+        raise InputError("give --references, or a metric that needs none: --metric Grounded --videos DIR")
+    for each in metrics:
+        if each in _STANDARD_NAMES or "references" in find_metric(each).needs:
+            raise InputError(f"{each if isinstance(each, str) else find_metric(each).name} needs --references")
+
+
+def _as_reader(videos: "Mapping[str, str | Path] | SpanReader | None") -> "SpanReader | None":
+    if isinstance(videos, str | Path):
+        raise InputError("`videos` should give each id's file, as in {'video1': 'clips/video1.mp4'}")
+    if not isinstance(videos, Mapping):
+        return videos
+    from vcap_lib.features.spans import SpanReader  # it imports torch
+
+    return SpanReader({str(name): Path(file).expanduser() for name, file in videos.items()})
 
 
 def pair(predictions: Predictions, references: Sequence[Video], protocol: str) -> Protocol:
@@ -125,8 +169,10 @@ def pair(predictions: Predictions, references: Sequence[Video], protocol: str) -
     return PROTOCOLS[protocol](predictions, videos)
 
 
-def with_metric(result: Result, metric: Metric, statistics: pd.DataFrame) -> Result:
-    """`result` with one more metric, given the statistics that its protocol made of that."""
+def with_metric(
+    result: Result, metric: Metric, statistics: pd.DataFrame, marks: dict[str, list[Any]], frames: str
+) -> Result:
+    """`result` with one more metric, given what its protocol made of that. `frames` says where features came from."""
     if taken := {*result.scores, "video", "study", "variant", "seed", "split"} & set(added_names(statistics)):
         raise InputError(f"the name '{min(taken)}' is taken, by another metric or a column of the results. Rename one")
     joined = result.statistics.join(statistics)
@@ -135,13 +181,18 @@ def with_metric(result: Result, metric: Metric, statistics: pd.DataFrame) -> Res
     signature = result.signature
     if metric.signature:
         signature += f"|{metric.name}:{metric.signature}"
-    return replace(result, scores=result.scores | added, signature=signature, statistics=joined)
+    if "features" in metric.needs:
+        signature += f"|{metric.name}-features:{frames}"
+    all_marks = result.marks | {metric.name: marks} if marks else result.marks
+    return replace(result, scores=result.scores | added, signature=signature, statistics=joined, marks=all_marks)
 
 
 def find_metric(given: MetricName) -> Metric:
     """The metric for a built-in name, `file.py:Name`, a class or an object."""
-    known = dict.fromkeys(_STANDARD_NAMES) | {Sbert.name: Sbert}
+    known = dict.fromkeys(_STANDARD_NAMES) | BUILT_IN
     found = look_up("metric", given, known) if isinstance(given, str | Part) else given
+    if isinstance(given, str) and given in BUILT_IN:
+        found = resolve_name(found)
     metric = _instance(found) if isinstance(found, type) and issubclass(found, Metric) else found
     if not isinstance(metric, Metric):
         raise InputError(f"the metric '{short_name(str(given))}' should be a subclass of vcap_lib.evaluation.Metric")
@@ -150,8 +201,15 @@ def find_metric(given: MetricName) -> Metric:
 
 def beyond_the_standard[T](metrics: Iterable[T]) -> list[T]:
     """Each once. Naming a standard metric changes nothing."""
-    listed = list(metrics)
+    listed = list(map(_own_name, metrics))
     return [each for at, each in enumerate(listed) if each not in (*_STANDARD_NAMES, *listed[:at])]
+
+
+def _own_name(given: Any) -> Any:
+    """A built-in metric's, where that of one of its columns is given."""
+    if isinstance(given, str) and given in BUILT_IN:
+        return next(name for name, place in BUILT_IN.items() if place == BUILT_IN[given])
+    return given
 
 
 def _as_events(texts: Any, what: str) -> Predictions:
@@ -212,11 +270,12 @@ def _signature(paired: Protocol, scores: dict[str, float]) -> str:
 
 def _warnings(paired: Protocol, references: Sequence[Video]) -> list[str]:
     warnings = []
+    kind = "videos" if isinstance(paired, NoReferences) else "reference videos"
     if missing := [name for name, events in paired.predictions.items() if not events]:
-        warnings.append(f"{len(missing):,} reference videos have no prediction and count as empty: {some(missing, 3)}")
+        warnings.append(f"{len(missing):,} {kind} have no prediction and count as empty: {some(missing, 3)}")
     if blank := [video.id for video in references if video.id not in paired.predictions]:
         warnings.append(f"{len(blank):,} reference videos have no caption and are left out: {some(blank, 3)}")
-    if len(paired.items) == 1:
+    if len(paired.items) == 1 and not isinstance(paired, NoReferences):
         warnings.append("CIDEr-D means nothing on one video: it weighs words by their rarity across videos, so it is 0")
     if len(paired.videos) < ENOUGH_VIDEOS:
         warnings.append(f"intervals are unreliable on fewer than {ENOUGH_VIDEOS} videos")

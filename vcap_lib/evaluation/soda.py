@@ -6,8 +6,9 @@ from statistics import fmean
 import numpy as np
 
 from vcap_lib.data.model import Event
+from vcap_lib.evaluation.items import Item
 from vcap_lib.evaluation.metrics import Meteor
-from vcap_lib.evaluation.protocols import MAX_DENSE_PREDICTIONS, DenseProtocol, Item, overlap
+from vcap_lib.evaluation.protocols import MAX_DENSE_PREDICTIONS, DenseProtocol, overlap
 
 SODA = "SODA_c"
 SIGNATURE = f"{SODA}:mean-of-annotators"

@@ -9,6 +9,7 @@ from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.base.plugins import look_up
 from vcap_lib.cache.stage import Stage
 from vcap_lib.captioners.base import Captioner, Need, make_captioner
+from vcap_lib.data.predictions import Predictions
 from vcap_lib.decoding.scorers import SCORERS
 from vcap_lib.decoding.selectors import SelectorSettings
 from vcap_lib.models.settings import DISCRIMINATORS
@@ -324,7 +325,13 @@ class Pipeline:
 
     def _scores(self, selector: str, split: str) -> ScoreStage:
         predictions = self.predictions(selector, split)
-        return ScoreStage(predictions, self.listing, split, self.settings.protocol, self.settings.metrics, selector)
+        return self.scores_of(predictions, split, selector)
+
+    def scores_of(self, captions: PredictionStage | Predictions, split: str, label: str) -> ScoreStage:
+        settings = self.settings
+        return ScoreStage(
+            captions, self.listing, split, settings.protocol, settings.metrics, label, self.usable.streams
+        )
 
     def targets(self) -> list[Stage]:
         scores = [self.scores(selector, split) for selector in self.selectors for split in self.settings.data.held_out]

@@ -28,7 +28,6 @@ from vcap_lib.study.pipeline import Pipeline
 from vcap_lib.study.settings import StudySettings
 from vcap_lib.study.stages.events import frame_layout
 from vcap_lib.study.stages.proposals import timeline
-from vcap_lib.study.stages.scores import ScoreStage
 from vcap_lib.text.phrases import Phrase
 from vcap_lib.text.vectors import load_vectors
 from vcap_lib.text.vocabulary import Vocabulary
@@ -289,9 +288,7 @@ class System:
         said = self.predictions(split)
         if not said:
             raise InputError(f"{self._file}: holds no caption of a {split} video")
-        listing = self._beside._pipeline.listing
-        stage = ScoreStage(said, listing, split, self.settings.protocol, self.settings.metrics, self.variant)
-        return stage.result(self._beside._builder)
+        return self._beside._pipeline.scores_of(said, split, self.variant).result(self._beside._builder)
 
     def discriminators(self) -> list[str]:
         return []

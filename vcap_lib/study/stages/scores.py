@@ -1,19 +1,23 @@
 """Scoring a split: the study's own captions, or captions that were made elsewhere."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import read_json, write_json
 from vcap_lib.base.plugins import PartName
 from vcap_lib.cache.keys import digest
 from vcap_lib.cache.stage import Stage
 from vcap_lib.data.model import Video
 from vcap_lib.data.predictions import Predictions
+from vcap_lib.evaluation.protocols import looks_at_videos
 from vcap_lib.evaluation.scoring import Result, beyond_the_standard, find_metric, pair, score, with_metric
-from vcap_lib.study.stages.events import VideoList
+from vcap_lib.features.spans import SpanReader
+from vcap_lib.study.stages.events import StreamSource, VideoList, frame_layout
 from vcap_lib.study.stages.predictions import PredictionStage
+from vcap_lib.study.stages.spans import FrameStage, StreamReader
 
 if TYPE_CHECKING:
     from vcap_lib.cache.builder import Builder
@@ -35,6 +39,7 @@ class ScoreStage(Stage):
         protocol: str,
         metrics: Sequence[PartName],
         label: str,
+        streams: Sequence[StreamSource] = (),
     ) -> None:
         self.captions = captions
         self.truth = truth
@@ -46,7 +51,7 @@ class ScoreStage(Stage):
         else:
             settings = {"protocol": protocol, "split": split, "captions": digest(repr(captions))}
             super().__init__(truth.cache, settings, [truth])
-        self.added = [MetricStage(self, name) for name in beyond_the_standard(metrics)]
+        self.added = [MetricStage(self, name, streams) for name in beyond_the_standard(metrics)]
 
     def texts(self) -> tuple[Predictions, list[Video]]:
         predictions = self.captions.predictions() if isinstance(self.captions, Stage) else self.captions
@@ -55,7 +60,7 @@ class ScoreStage(Stage):
     def make(self, builder: "Builder") -> None:
         result = score(*self.texts(), self.protocol)
         _write_statistics(self, result.statistics)
-        figures = {name: value for name, value in vars(result).items() if name != "statistics"}
+        figures = {name: value for name, value in vars(result).items() if name not in ("statistics", "marks")}
         write_json(self.folder / "result.json", {"format": 1, **figures})
 
     def result(self, builder: "Builder") -> Result:
@@ -65,7 +70,7 @@ class ScoreStage(Stage):
             stored["scores"], stored["coverage"], stored["signature"], stored["warnings"], _statistics(self)
         )
         for stage in self.added:
-            result = with_metric(result, stage.metric, _statistics(stage))
+            result = with_metric(result, stage.metric, _statistics(stage), stage.marks(), stage.frames_read)
         builder.say_once(f"warning: {line}" for line in result.warnings)
         return result
 
@@ -78,18 +83,55 @@ class ScoreStage(Stage):
 
 
 class MetricStage(Stage):
+    """One added metric. If it looks at the videos, its key holds their files, or the stream that has its features."""
+
     name = "scores"
 
-    def __init__(self, scores: ScoreStage, name: PartName) -> None:
+    def __init__(self, scores: ScoreStage, name: PartName, streams: Sequence[StreamSource]) -> None:
         self.scores = scores
         self.metric = find_metric(name)
         self.label = f"by {self.metric.name} {scores.label}"
-        settings = {"metric": name, "signature": self.metric.signature}
+        self.sources = scores.truth.sources
+        self.layout = frame_layout({stream.name: stream.settings for stream in streams})
+        self.stream = None
+        self.frames = None
+        backbone = self.metric.backbone
+        if "features" in self.metric.needs:
+            self.stream = next((each for each in streams if backbone in (None, each.settings.backbone)), None)
+            if backbone and not self.stream:
+                self.frames = FrameStage(self.sources, backbone)
+        self.frames_read = f"stream-{self.stream.name}" if self.stream else SpanReader.description
+        self.reads_files = bool(self.frames) or "pictures" in self.metric.needs
+
+        settings: dict[str, Any] = {"metric": name, "signature": self.metric.signature}
+        if self.stream:
+            settings["stream"] = self.stream.in_keys()
+        if self.reads_files:
+            settings["files"] = [self.sources.media, self.layout]
+        inputs = [*scores.inputs, scores, self.frames, self.stream.stage if self.stream else None]
         modules = [each.__module__ for each in type(self.metric).__mro__]
-        super().__init__(scores.cache, settings, [*scores.inputs, scores], modules=modules)
+        super().__init__(scores.cache, settings, inputs, modules=[*modules, StreamReader.__module__])
+
+    def validate(self) -> None:
+        if self.reads_files and not (self.sources.settings.videos or self.sources.demo):
+            other = f", or a stream with the backbone {self.metric.backbone}" if self.frames else ""
+            raise InputError(f"the metric {self.metric.name} looks at the videos. Give the study data.videos{other}")
+
+    def _reader(self) -> SpanReader:
+        if self.stream:
+            return StreamReader(self.stream, self.layout)
+        return SpanReader(self.sources.dataset.media, self.layout, self.frames.folder if self.frames else None)
 
     def make(self, builder: "Builder") -> None:
-        _write_statistics(self, pair(*self.scores.texts(), self.scores.protocol).statistics(self.metric))
+        paired = pair(*self.scores.texts(), self.scores.protocol)
+        reader = self._reader() if looks_at_videos(self.metric) else None
+        _write_statistics(self, paired.statistics(self.metric, reader))
+        if marks := paired.marks(self.metric, reader):
+            write_json(self.folder / "marks.json", {"format": 1, "marks": marks}, indent=None)
+
+    def marks(self) -> dict[str, list[Any]]:
+        file = self.folder / "marks.json"
+        return read_json(file)["marks"] if file.exists() else {}
 
 
 def _write_statistics(stage: Stage, statistics: pd.DataFrame) -> None:
