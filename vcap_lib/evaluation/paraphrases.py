@@ -12,13 +12,14 @@ from zlib import crc32
 
 import numpy as np
 
-from vcap_lib.base import user_cache
+from vcap_lib.base.user_cache import Arrays, kept_arrays
 
 # METEOR adds spaces, and drops dots and hyphens, but never cuts a run of these characters. So a phrase's key
 # is the start of its runs, joined. Phrases that share a key only bring entries that METEOR then passes over.
 _RUN = re.compile(rb"[a-z0-9]+")
 _OUTSIDE_RUNS = _RUN.sub(b"", bytes(range(256))).replace(b"\n", b"")
 _KEY_LENGTH = 20
+_VERSION = crc32(Path(__file__).read_bytes())
 _FIELDS = ("phrases", "starts", "keys", "entries")
 
 
@@ -29,8 +30,8 @@ class ParaphraseIndex:
         with table.open("rb") as file:
             file.seek(-8, 2)
             content = file.read().hex()  # gzip ends with the checksum and length of its content
-        name = f"paraphrases-{content}-{crc32(Path(__file__).read_bytes()):08x}"
-        arrays = user_cache.load_or_make(name, _FIELDS, lambda: _index(table))
+        name = f"paraphrases-{content}-{_VERSION:08x}"
+        arrays = kept_arrays(name, _FIELDS, lambda: _index(table))
         self._phrases, self._starts, self._keys, self._entries = (arrays[field] for field in _FIELDS)
 
     def phrases_in(self, texts: Iterable[str]) -> np.ndarray:
@@ -67,27 +68,37 @@ def _codes(keys: Iterable[bytes]) -> np.ndarray:
     return np.fromiter(map(crc32, keys), np.uint32) >> 6
 
 
-def _index(table: Path) -> user_cache.Arrays:
+def _index(table: Path) -> Arrays:
     """The distinct phrases as lines of one text, where each starts, their keys, and each entry's two phrases."""
-    import pyarrow as pa
-
-    sides = []
-    rest = b""
-    with pa.input_stream(table) as file:
-        while block := file.read(2**18):
-            lines = (rest + block).split(b"\n")
-            whole = (len(lines) - 1) // 3 * 3
-            rest = b"\n".join(lines[whole:])
-            del lines[whole:], lines[::3]
-            sides.append(pa.array(lines, pa.binary()))
-    numbered = pa.chunked_array(sides).dictionary_encode().combine_chunks()
-    del sides
-    text = b"\n".join(numbered.dictionary.to_pylist()) + b"\n"
+    distinct, numbers = _numbered_phrases(table)
+    text = b"\n".join(distinct) + b"\n"
+    del distinct
     phrases = np.frombuffer(text, np.uint8)
-    joined_runs = text.translate(None, _OUTSIDE_RUNS).splitlines()
     return {
         "phrases": phrases,
         "starts": np.append(0, np.flatnonzero(phrases == ord("\n")) + 1).astype(np.int32),
-        "keys": _codes(joined[:_KEY_LENGTH] for joined in joined_runs),
-        "entries": numbered.indices.to_numpy().reshape(-1, 2).T.copy(),
+        "keys": _codes(joined[:_KEY_LENGTH] for joined in text.translate(None, _OUTSIDE_RUNS).splitlines()),
+        "entries": numbers.reshape(-1, 2).T.copy(),
     }
+
+
+def _numbered_phrases(table: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct phrases, and the number of each phrase of the table among them."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    blocks = csv.open_csv(
+        table,
+        csv.ReadOptions(column_names=["line"], use_threads=False),
+        csv.ParseOptions(delimiter="\t", quote_char=False),
+        csv.ConvertOptions(column_types={"line": pa.binary()}),
+    )
+    phrases = []
+    lines = 0
+    for block in blocks:
+        phrases.append(block["line"].filter(np.arange(lines, lines + len(block)) % 3 > 0))
+        lines += len(block)
+    numbered = pa.chunked_array(phrases).dictionary_encode().combine_chunks()
+    phrases.clear()
+    pa.default_memory_pool().release_unused()
+    return numbered.dictionary.to_numpy(zero_copy_only=False), numbered.indices.to_numpy()

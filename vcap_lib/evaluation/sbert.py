@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from functools import cache
 from itertools import batched, chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from vcap_lib.base.errors import InputError
-from vcap_lib.base.progress import progress
+from vcap_lib.base.user_cache import kept_rows
 from vcap_lib.evaluation.metrics import NONSENSE, Metric, Sums, ratio
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -16,6 +17,7 @@ REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 _MAX_TOKENS = 256  # the model's own limit
 _BATCH_SIZE = 64
 _MOST_REMEMBERED = 100_000
+_SOURCE = Path(__file__).read_text(encoding="utf-8")  # it names the model's commit, and says how vectors are made
 
 
 class Sbert(Metric):
@@ -42,19 +44,23 @@ class Sbert(Metric):
 
 
 def embed(texts: set[str]) -> dict[str, np.ndarray]:
-    """Each text's mean token vector, at unit length."""
+    """Each text's mean token vector, at unit length. Those of many texts are kept between runs."""
+    by_length = sorted(texts, key=lambda text: (len(text), text))  # little padding, and the same batches every time
+    return kept_rows("SBERT", _SOURCE, by_length, _vectors)
+
+
+def _vectors(texts: Sequence[str]) -> np.ndarray:
     import torch
 
     tokenizer, network = _model()
-    vectors: dict[str, np.ndarray] = {}
-    by_length = sorted(texts, key=lambda text: (len(text), text))  # little padding, and the same batches every time
-    for batch in progress(list(batched(by_length, _BATCH_SIZE)), "SBERT"):
+    vectors = []
+    for batch in batched(texts, _BATCH_SIZE):
         readable = [text.encode(errors="replace").decode() for text in batch]  # JSON can hold half a surrogate pair
         tokens = tokenizer(readable, padding=True, truncation=True, max_length=_MAX_TOKENS, return_tensors="pt")
-        with torch.inference_mode():
+        with torch.inference_mode(), torch.autocast(network.device.type, enabled=False):  # training may have it on
             states = network(**tokens.to(network.device)).last_hidden_state * tokens["attention_mask"][..., None]
-        vectors.update(zip(batch, torch.nn.functional.normalize(states.sum(1)).cpu().numpy(), strict=True))
-    return vectors
+        vectors.append(torch.nn.functional.normalize(states.sum(1)).cpu().numpy())
+    return np.concatenate(vectors)
 
 
 @cache
