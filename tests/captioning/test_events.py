@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from vcap_lib import InputError
 from vcap_lib.captioning.scenes import SHORTEST_EVENT, find_events
-from vcap_lib.captioning.spans import read_events, spans_of
+from vcap_lib.captioning.spans import spans_of
+from vcap_lib.data.events import read_events
 from vcap_lib.features.streams import Rows
 
 

@@ -1,10 +1,12 @@
 """Reading users' text, and writing so that no half-written file is ever seen."""
 
 import codecs
+import gzip
 import json
 import os
 import re
 import shutil
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -36,10 +38,23 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise InputError(f"{path}: no such file")
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path}: larger than the limit of 1 GiB for a text file")
-    text = decode(path.read_bytes(), str(path), encoding)
+    text = decode(_unpacked(path), str(path), encoding)
     if text.lstrip().startswith("```"):
         raise InputError(f"{path}: starts with a Markdown fence. Remove the lines of ```")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _unpacked(path: Path) -> bytes:
+    if path.suffix.lower() != ".gz":
+        return path.read_bytes()
+    try:
+        with gzip.open(path) as file:
+            content = file.read(MAX_TEXT_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: not a whole gzip file ({error})") from None
+    if len(content) > MAX_TEXT_BYTES:
+        raise InputError(f"{path}: unpacks to more than the limit of 1 GiB for a text file")
+    return content
 
 
 def decode(content: bytes, where: str, encoding: str | None = None) -> str:
@@ -58,7 +73,7 @@ def decode(content: bytes, where: str, encoding: str | None = None) -> str:
                 "as in --encoding cp1252 (in a study, data.encoding: cp1252)"
             ) from None
     if "\0" in text:
-        raise InputError(f"{where}: not a text file. Save a spreadsheet as CSV, and text as UTF-8")
+        raise InputError(f"{where}: not a text file. Save a spreadsheet as .xlsx or CSV, and text as UTF-8")
     return text.removeprefix("\ufeff")
 
 

@@ -73,14 +73,16 @@ class Model:
         video: str | Path,
         events: str | Path | Sequence[tuple[float, float]] = "auto",
         encoding: str | None = None,
+        columns: str | None = None,
     ) -> Video:
         """`events` is "auto", "whole", a file of events, or pairs of start and end in seconds.
 
         "auto" asks the model's own proposer, or else goes by the video's scenes. `encoding` is for a file of events
-        that is not Unicode. The result's id is the file's stem, and each of its events has one sentence.
+        that is not Unicode, and `columns` names its keys, as in "start=t0,end=t1".
+        The result's id is the file's stem, and each of its events has one sentence.
         """
         path = Path(video).expanduser()
-        given = self._given.spans(path, events, encoding)
+        given = self._given.spans(path, events, encoding, columns)
         file = self._open(path, finds_events=not given)
 
         spans = self._given_spans(file, given) if given else self._found_spans(file)

@@ -39,6 +39,9 @@ def caption(
     encoding: Annotated[
         str | None, typer.Option(metavar="NAME", help="Of a file of events that is not Unicode, such as cp1252.")
     ] = None,
+    columns: Annotated[
+        str | None, typer.Option(metavar="start=KEY,end=KEY", help="Name the keys of a file of events.")
+    ] = None,
     trust_code: Annotated[bool, typer.Option("--trust-code", help="Run the code that a saved model carries.")] = False,
 ) -> None:
     """Describe videos, with a timed sentence for each event."""
@@ -61,13 +64,13 @@ def caption(
     loaded = Model(model, tidy=True, trust_code=trust_code, **settings)
 
     def describe(video: "CorpusVideo") -> "Video":
-        captioned = loaded.caption(video.file, events, encoding, **options)
+        captioned = loaded.caption(video.file, events, encoding, columns, **options)
         if not captioned.events:
             say(f"{video.file}: blank or without any event, so there is nothing to describe")
         return replace(captioned, id=video.name)
 
     if folder:
-        provenance = _provenance(loaded, options, folder, events, encoding)
+        provenance = _provenance(loaded, options, folder, events, encoding, columns)
         done = _label(wanted, describe, loaded.videos_at_once, folder, provenance)
     else:
         done = _print(wanted, describe, loaded.videos_at_once, format)
@@ -93,7 +96,12 @@ def _settings(assignments: list[str], **named: Any) -> dict[str, Any]:
 
 
 def _provenance(
-    model: "Model", options: dict[str, Any], folder: "LabelFolder", events: str, encoding: str | None
+    model: "Model",
+    options: dict[str, Any],
+    folder: "LabelFolder",
+    events: str,
+    encoding: str | None,
+    columns: str | None,
 ) -> Callable[[Path], "Provenance"]:
     """For each video. Of a file of events, only the video's own count, so that the file may grow."""
     from vcap_lib.cache.keys import Checksums
@@ -108,7 +116,8 @@ def _provenance(
     given = GivenEvents()
 
     def of_video(file: Path) -> Provenance:
-        spans = events if events in ("auto", "whole") else [*map(list, given.spans(file, events, encoding) or ())]
+        listed = given.spans(file, events, encoding, columns) or ()
+        spans = events if events in ("auto", "whole") else [*map(list, listed)]
         return Provenance(model.name, settings.get("prompt", ""), settings | {"events": spans})
 
     return of_video

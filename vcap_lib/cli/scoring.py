@@ -14,6 +14,7 @@ from vcap_lib.base.outputs import OutputFolder, write_csv
 from vcap_lib.base.progress import say
 
 if TYPE_CHECKING:
+    from vcap_lib.data.columns import Columns
     from vcap_lib.data.model import Video
     from vcap_lib.data.predictions import Predictions
     from vcap_lib.evaluation import Result
@@ -26,6 +27,9 @@ Protocol = Annotated[Literal["sentence", "paragraph", "dense"], typer.Option(hel
 Split = Annotated[str | None, typer.Option(help="Score this split of the references.")]
 Ids = Annotated[Path | None, typer.Option(help="Score the videos listed in this file, one id a line.")]
 Encoding = Annotated[str | None, typer.Option(help="Of files that are not Unicode, such as cp1252.")]
+ColumnKeys = Annotated[
+    str | None, typer.Option("--columns", help="Name the keys of an unknown layout: video=doc.id,caption=answer")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Metrics = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Add a metric: SBERT, or file.py:Name.")]
 
@@ -38,15 +42,18 @@ def score(
     ids: Ids = None,
     as_json: AsJson = False,
     encoding: Encoding = None,
+    column_keys: ColumnKeys = None,
     metric: Metrics = None,
     per_video: Annotated[Path | None, typer.Option(metavar="FILE", help="Write each video's scores as CSV.")] = None,
 ) -> None:
     """Score predictions, with 95% intervals."""
+    from vcap_lib.data.columns import Columns
     from vcap_lib.evaluation import read_references
 
     _require_writable(per_video, [predictions, *references, ids])
-    truth = read_references(references, split, ids, encoding)
-    _, (result,) = _score_files([predictions], truth, protocol, encoding, metric or [])
+    columns = Columns(column_keys)
+    truth = read_references(references, split, ids, encoding, columns)
+    _, (result,) = _score_files([predictions], truth, protocol, encoding, columns, metric or [])
     if per_video:
         with _writing(per_video):
             write_csv(per_video, result.per_video().round(4))
@@ -71,12 +78,14 @@ def compare(
     ids: Ids = None,
     as_json: AsJson = False,
     encoding: Encoding = None,
+    column_keys: ColumnKeys = None,
     metric: Metrics = None,
     latex: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the table as LaTeX.")] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page of all videos.")] = None,
     videos: Annotated[Path | None, typer.Option(metavar="DIR", help="The videos or frames, for --html.")] = None,
 ) -> None:
     """Give B minus A on the same videos, with paired 95% intervals and p-values."""
+    from vcap_lib.data.columns import Columns
     from vcap_lib.evaluation import read_references
     from vcap_lib.evaluation.comparison import Comparison
 
@@ -85,13 +94,14 @@ def compare(
         raise InputError("--videos is for the page of videos. Add --html FILE")
     for output in (latex, html):
         _require_writable(output, [*first, *second, *references, ids])
-    truth = read_references(references, split, ids, encoding)
+    columns = Columns(column_keys)
+    truth = read_references(references, split, ids, encoding, columns)
     video_files = {}
     if videos:
         from vcap_lib.report.media import find_files
 
         video_files = find_files((video.id for video in truth), videos)
-    said, results = _score_files([*first, *second], truth, protocol, encoding, metric or [])
+    said, results = _score_files([*first, *second], truth, protocol, encoding, columns, metric or [])
     comparison = Comparison(results[: len(first)], results[len(first) :])
     if latex:
         with _writing(latex):
@@ -165,7 +175,12 @@ def _writing(output: Path) -> AbstractContextManager[None]:
 
 
 def _score_files(
-    files: list[Path], videos: "list[Video]", protocol: str, encoding: str | None, metrics: list[str]
+    files: list[Path],
+    videos: "list[Video]",
+    protocol: str,
+    encoding: str | None,
+    columns: "Columns",
+    metrics: list[str],
 ) -> "tuple[list[Predictions], list[Result]]":
     from vcap_lib import evaluation
     from vcap_lib.data import read_predictions
@@ -175,7 +190,8 @@ def _score_files(
     added = [find_metric(name) for name in beyond_the_standard(metrics)]
     results = []
     with shared_meteor():
-        systems = [read_predictions(file, [video.id for video in videos], encoding) for file in files]
+        systems = [read_predictions(file, videos, encoding, columns=columns) for file in files]
+        columns.require_found()
         for file, predictions in zip(files, systems, strict=True):
             try:
                 results.append(evaluation.score(predictions, videos, protocol, metrics=added))

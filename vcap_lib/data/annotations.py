@@ -7,22 +7,28 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from vcap_lib.base.errors import InputError, some, unknown
-from vcap_lib.base.files import Remark, is_json, numbered_lines, parse_json, read_text, warn
+from vcap_lib.base.files import Remark, numbered_lines, parse_json, read_text, warn
 from vcap_lib.base.settings import validated
-from vcap_lib.data.layouts import flickr_as_id_lines, published_reader, read_id_lines, read_table, unquoted
+from vcap_lib.data.columns import REFERENCES, VIDEO, Columns, columns_named
+from vcap_lib.data.layouts import flickr_as_id_lines, published_reader, read_id_lines, unquoted, with_possible_header
 from vcap_lib.data.media import matching_ids, one_spelling
 from vcap_lib.data.model import MAX_EVENTS, Name, Video, merge_shared_spans, split_name
-from vcap_lib.data.tables import SEPARATORS, VIDEO, columns_named, find_header, json_table, text_table
+from vcap_lib.data.records import Source, as_table, read_source, table_header
+from vcap_lib.data.rows import read_table
+from vcap_lib.data.tables import SEPARATORS
 
 
-def read_videos(path: str | Path, encoding: str | None = None, remark: Remark = warn) -> list[Video]:
+def read_videos(
+    path: str | Path, encoding: str | None = None, remark: Remark = warn, columns: Columns | None = None
+) -> list[Video]:
     """Read any layout of docs/data.md, repairing nothing. `encoding` is for a file that is not Unicode."""
     path = Path(path)
-    return parse_videos(read_text(path, encoding), path, remark)
+    return parse_videos(read_source(path, encoding), path, remark, columns)
 
 
-def parse_videos(text: str, path: Path, remark: Remark = warn) -> list[Video]:
-    videos = [replace(each, split=split_name(each.split)) if each.split else each for each in _read(text, path, remark)]
+def parse_videos(source: Source, path: Path, remark: Remark = warn, columns: Columns | None = None) -> list[Video]:
+    videos = _read(source, path, remark, columns or Columns())
+    videos = [replace(video, split=split_name(video.split)) if video.split else video for video in videos]
     if not videos:
         raise InputError(f"{path}: holds no captions")
     videos = _merge_spellings(videos, path)
@@ -32,19 +38,19 @@ def parse_videos(text: str, path: Path, remark: Remark = warn) -> list[Video]:
     return videos
 
 
-def _read(text: str, path: Path, remark: Remark) -> list[Video]:
-    if is_json(text):
-        content = parse_json(text, path)
-        if reader := published_reader(content, path):
-            return reader(content, path)
-        table = json_table(content, path)
-    elif header := find_header(text := flickr_as_id_lines(text)):
-        table = text_table(text, path, header)
-    else:
-        return read_id_lines(text, path)
-    videos = read_table(table)
-    table.report_ignored(remark)
-    return videos
+def _read(source: Source, path: Path, remark: Remark, columns: Columns) -> list[Video]:
+    if isinstance(source, dict) and (reader := published_reader(source, path)):
+        return reader(source, path)
+    if isinstance(source, str):
+        source = flickr_as_id_lines(source)
+    if table := as_table(source, path, columns, REFERENCES):
+        videos = read_table(table)
+        table.report_ignored(remark)
+        return videos
+    try:
+        return read_id_lines(str(source), path)
+    except InputError as error:
+        raise with_possible_header(error, str(source), video="KEY", reference="KEY") from None
 
 
 def _merge_spellings(videos: list[Video], path: Path) -> list[Video]:
@@ -75,12 +81,16 @@ def join_annotations(files: Iterable[list[Video]]) -> list[Video]:
 
 
 def read_references(
-    files: Sequence[str | Path], split: str | None = None, ids: str | Path | None = None, encoding: str | None = None
+    files: Sequence[str | Path],
+    split: str | None = None,
+    ids: str | Path | None = None,
+    encoding: str | None = None,
+    columns: Columns | None = None,
 ) -> list[Video]:
     """Each file is one annotation. A file that holds several splits needs `split` or a file of `ids`."""
     annotations = []
     for file in [files] if isinstance(files, str | Path) else files:
-        videos = read_videos(file, encoding)
+        videos = read_videos(file, encoding, columns=columns)
         splits = sorted({video.split for video in videos if video.split})
         if split and not splits:
             raise InputError(f"{file}: names no splits, so it has no split '{split}'. Drop --split, or give --ids")
@@ -106,14 +116,13 @@ def read_references(
 
 def read_ids(path: Path, encoding: str | None = None, remark: Remark = warn) -> list[str]:
     """One id a line, a JSON list, or the videos of an annotation file."""
-    text = read_text(path, encoding)
-    content = parse_json(text, path) if is_json(text) else None
-    if isinstance(content, list) and not any(isinstance(each, dict) for each in content):
-        names = validated(TypeAdapter(list[Name]), content, str(path))
-    elif content is not None or find_header(text):
-        names = [video.id for video in parse_videos(text, path, remark)]
+    source = read_source(path, encoding)
+    if isinstance(source, list) and not any(isinstance(each, dict) for each in source):
+        names = validated(TypeAdapter(list[Name]), source, str(path))
+    elif not isinstance(source, str) or table_header(source):
+        names = [video.id for video in parse_videos(source, path, remark)]
     else:
-        names = list(filter(None, (unquoted(line.strip(SEPARATORS + " ")) for _, line in numbered_lines(text))))
+        names = list(filter(None, (unquoted(line.strip(SEPARATORS + " ")) for _, line in numbered_lines(source))))
         names = names[1:] if columns_named(names[:1], VIDEO) else names
     if not names:
         raise InputError(f"{path}: holds no ids")

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from vcap_lib.base.errors import InputError
-from vcap_lib.base.files import Remark, is_json, parse_json, read_text, warn
+from vcap_lib.base.files import Remark, warn
 from vcap_lib.base.settings import validated
 from vcap_lib.data.annotations import parse_videos
 from vcap_lib.data.layouts import coco_file_names, read_captions_without_ids
 from vcap_lib.data.media import IMAGE_SUFFIXES, files_under
 from vcap_lib.data.model import CAPTION, CaptionedImage, Remarks
-from vcap_lib.data.tables import find_header
+from vcap_lib.data.records import read_source, table_header
 
 
 def read_captioned_images(path: str | Path, encoding: str | None = None, remark: Remark = warn) -> list[CaptionedImage]:
@@ -21,11 +21,11 @@ def read_captioned_images(path: str | Path, encoding: str | None = None, remark:
     The id is the picture's file name where the layout has one, and else the row's number from 0.
     """
     path = Path(path)
-    text = read_text(path, encoding)
-    if not is_json(text) and not find_header(text) and (texts := read_captions_without_ids(text, path)):
+    source = read_source(path, encoding)
+    if isinstance(source, str) and not table_header(source) and (texts := read_captions_without_ids(source, path)):
         return [CaptionedImage(str(row), (caption,)) for row, caption in enumerate(texts) if caption]
-    items = parse_videos(text, path, remark)
-    file_names = coco_file_names(parse_json(text, path), path) if is_json(text) else {}
+    items = parse_videos(source, path, remark)
+    file_names = coco_file_names(source, path)
     images = []
     for item in items:
         captions = tuple(text.strip() for event in item.events for text in event.sentences if text.strip())

@@ -13,6 +13,7 @@ from vcap_lib.base.errors import InputError, some
 from vcap_lib.base.plugins import PartName, look_up
 from vcap_lib.base.settings import Settings
 from vcap_lib.data.annotations import join_annotations, read_file_names, read_ids, read_labels, read_videos
+from vcap_lib.data.columns import Columns
 from vcap_lib.data.demo import DemoSettings
 from vcap_lib.data.media import FileFinder, matching_ids, one_spelling, stated_duration, without_extension
 from vcap_lib.data.model import SPLITS, Event, Remarks, Video, merge_shared_spans, split_name
@@ -42,6 +43,7 @@ class DataSettings(Settings):
     file_names: str | None = None
     labels: str | None = None
     encoding: str | None = None
+    columns: dict[str, str] = {}  # of the annotations, as for --columns
     speech: str | None = None  # a file of transcripts by event, a folder of subtitles, or "whisper"
 
     @property
@@ -93,7 +95,8 @@ class Dataset:
 
 def load_dataset(settings: DataSettings, root: Path) -> Dataset:
     remarks = Remarks()
-    read_any = partial(read_videos, encoding=settings.encoding, remark=remarks.add)
+    columns = Columns(settings.columns)
+    read_any = partial(read_videos, encoding=settings.encoding, remark=remarks.add, columns=columns)
     reader = look_up("reader", settings.reader, {"auto": read_any})
     read = cache(lambda name: list(reader(root / name)))
     videos = []
@@ -105,6 +108,7 @@ def load_dataset(settings: DataSettings, root: Path) -> Dataset:
                 continue
             events, *others = filter(None, annotations)
             videos.append(Video(video.id, events, video.duration, split, video.label, tuple(others)))
+    columns.require_found()
     if settings.labels:
         labels = _under_ids(read_labels(root / settings.labels, settings.encoding), videos)
         videos = [replace(video, label=labels.get(video.id, video.label)) for video in videos]
@@ -177,7 +181,7 @@ def _find_media(videos: list[Video], settings: DataSettings, root: Path, remarks
     file_names = {}
     if settings.file_names:
         file_names = _under_ids(read_file_names(root / settings.file_names, settings.encoding), videos)
-    media = {}
+    media = finder.by_path_endings(video.id for video in videos)
     for video in videos:
         # ActivityNet's ids are YouTube's with "v_" in front, and downloads come named either way.
         names = filter(

@@ -1,51 +1,24 @@
-"""A reader for each layout of annotations: tables, the data sets' own JSON, and lines without a header."""
+"""The layouts that are no table: the data sets' own JSON, and lines without a header."""
 
-import ast
-import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter
 
-from vcap_lib.base.errors import InputError, some
+from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import numbered_lines
 from vcap_lib.base.settings import validated
-from vcap_lib.data.model import (
-    CAPTION,
-    NAME,
-    SPLITS,
-    Caption,
-    Event,
-    Name,
-    Seconds,
-    Video,
-    merge_shared_spans,
-    split_name,
-)
-from vcap_lib.data.tables import (
-    REFERENCES,
-    TRUTH,
-    VIDEO,
-    InputTable,
-    Row,
-    columns_named,
-    duration_reader,
-    holds_spans,
-    is_record,
-    keyed_table,
-    names_times,
-    plain,
-    span_reader,
-    words_of,
-)
+from vcap_lib.data.columns import Columns, how_to_name
+from vcap_lib.data.model import CAPTION, Caption, Event, Name, Seconds, Video
+from vcap_lib.data.records import is_record, record_table
+from vcap_lib.data.rows import read_table
+from vcap_lib.data.tables import find_header
+from vcap_lib.data.times import holds_spans, names_times
 
-_MSVD = ("videoid", "start", "end", "language", "description")
-_SPLIT_WORDS = {"split", "splits", "set", "subset", "partition", "fold", "train", "training", "val", "test"}
-_QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
 _URL_CELL = re.compile(r'[\t,;] *"?https?://', re.IGNORECASE)
 _PICTURE_CELL = re.compile(r'^"?[^,;\n]{1,255}\.(?:jpe?g|png)(?:#\d+)?"? *[,;]', re.IGNORECASE | re.MULTILINE)
 _FLICKR_HEADER = re.compile(r"\A\s*image_name *\| *comment_number *\| *comment *$", re.IGNORECASE | re.MULTILINE)
@@ -53,103 +26,7 @@ _FLICKR_ROW = re.compile(r"^([^|\n]+)\| *\d+ *\|?", re.MULTILINE)
 _LINES_LOOKED_AT = 20
 
 
-def read_table(table: InputTable) -> list[Video]:
-    if set(_MSVD) <= set(map(plain, table.names)):
-        return _read_msvd(table)
-    events: dict[str, list[Event]] = defaultdict(list)
-    split = table.column("split", "subset")
-    duration_of = duration_reader(table)
-    # Beside a column of true sentences, `caption` holds a model's.
-    truth = list(filter(table.holds_sentences, columns_named(table.names, [TRUTH])))
-    rows = list(table_events(table, truth or columns_named(table.names, REFERENCES)))
-    split = _split_by_values(table) if split is None else split
-    splits: dict[str, str] = {}
-    durations: dict[str, float | None] = {}
-    for row, name, found in rows:
-        events[name] += found
-        durations[name] = durations.get(name) or duration_of(row)
-        if split is not None and row[1][split] not in ("", None):
-            part = split_name(str(row[1][split]))
-            if splits.setdefault(name, part) != part:
-                raise InputError(f"{row[0]}: '{name}' is in two splits, {splits[name]} and {part}")
-    return [
-        Video(name, merge_shared_spans(sorted(found, key=lambda event: event.start)), durations[name], splits.get(name))
-        for name, found in events.items()
-    ]
-
-
-def table_events(table: InputTable, captions: list[int]) -> Iterator[tuple[Row, str, list[Event]]]:
-    """Each row with its video, and an event for each text in the columns `captions`."""
-    video = table.column(*VIDEO)
-    if table.rows and (video is None or not captions):
-        raise InputError(f"{table.path}: expected the keys 'video' and 'caption', and found {some(table.names)}")
-    captions.sort(key=lambda at: (len(plain(table.names[at])), plain(table.names[at])))  # 2 before 10
-    names = [table.names[at] for at in captions]
-    if len({name.lower() for name in names}) > len(set(map(plain, names))):  # as "caption (en)" and "caption (tr)"
-        table.take(captions)
-    table.taken.update(captions)
-    spans_of = span_reader(table)
-    for row in table.rows:
-        where, cells = row
-        name = video_of(row, video)
-        given = [cells[at] for at in captions if cells[at] not in ("", None)] or [cells[captions[0]]]
-        texts = [
-            validated(CAPTION, text, f"{where}, id '{name}': {names[0]}")
-            for cell in given
-            for text in _listed(cell, where)
-        ]
-        spans = spans_of(row)
-        if len(spans) not in (1, len(texts)):
-            raise InputError(f"{where}: {len(spans)} spans but {len(texts)} captions")
-        yield row, name, [Event((text,), *spans[at % len(spans)]) for at, text in enumerate(texts)]
-
-
-def video_of(row: Row, column: int | None) -> str:
-    if column is None or row[1][column] in ("", None):
-        raise InputError(f"{row[0]}: the row names no video")
-    return validated(NAME, row[1][column], row[0])
-
-
-def _listed(cell: Any, where: str) -> list[Any]:
-    """A cell's captions. pandas saves a list as Python prints it, and an array likewise but without commas."""
-    if not isinstance(cell, str) or not re.match(r"""\[\s*['"\]]""", cell):
-        return cell if isinstance(cell, list) else [cell]
-    try:
-        if not re.fullmatch(r"\[[\s,]*\]", _QUOTED.sub("", cell)):
-            raise ValueError
-        return [json.loads(text) if text[0] == '"' else ast.literal_eval(text) for text in _QUOTED.findall(cell)]
-    except (ValueError, SyntaxError):
-        raise InputError(f"{where}: {cell[:40]} starts as a list of captions, but is none") from None
-
-
-def _split_by_values(table: InputTable) -> int | None:
-    """Whatever its name, a column that mostly says train, val or test is the split."""
-
-    def is_split(values: list[str]) -> bool:
-        return 2 * sum(split_name(value) in SPLITS for value in values) > len(values)
-
-    column = table.take([at for at in table.left() if is_split(table.values(at))])
-    for at in table.left() if column is None else ():
-        if words_of(table.names[at]) & _SPLIT_WORDS:
-            raise InputError(
-                f"{table.path}: the column '{table.names[at]}' looks like a split, but does not say train, val or "
-                "test. Name it 'split' to use its values, or rename it"
-            )
-    return column
-
-
-def _read_msvd(table: InputTable) -> list[Video]:
-    """Its start and end name the clip that was cut out of a longer video."""
-    columns = [table.column(name) or 0 for name in _MSVD]
-    captions = defaultdict(list)
-    for row in table.rows:
-        _, start, end, language, text = (row[1][at] for at in columns)
-        if str(language).lower() == "english":
-            captions[f"{video_of(row, columns[0])}_{start}_{end}"].append(validated(CAPTION, text, row[0]))
-    return [Video(name, (Event(tuple(texts)),)) for name, texts in captions.items()]
-
-
-def entries[T: BaseModel](shape: type[T], items: Any, path: Path, section: str, id_key: str) -> list[T]:
+def _entries[T: BaseModel](shape: type[T], items: Any, path: Path, section: str, id_key: str) -> list[T]:
     """Check a JSON list entry by entry, so that a fault is reported with the entry's id."""
     if not isinstance(items, list):
         raise InputError(f"{path}: '{section}' should be a list")
@@ -165,7 +42,7 @@ def _timed_videos(records: list[dict[str, Any]], id_key: str, path: Path) -> lis
     """The videos of a layout that was made for whole clips, if its records have times. Else none."""
     if not names_times({key for record in records for key in record}):
         return []
-    table = keyed_table(records, id_key, path)
+    table = record_table(records, path, Columns({"video": id_key}))
     return read_table(table) if holds_spans(table) else []
 
 
@@ -224,10 +101,10 @@ class _MsrvttSentence(BaseModel):
 
 def read_msrvtt(content: dict[str, Any], path: Path) -> list[Video]:
     clips = {
-        clip.video_id: clip for clip in entries(_MsrvttClip, content.get("videos", []), path, "videos", "video_id")
+        clip.video_id: clip for clip in _entries(_MsrvttClip, content.get("videos", []), path, "videos", "video_id")
     }
     captions = defaultdict(list)
-    for sentence in entries(_MsrvttSentence, content["sentences"], path, "sentences", "video_id"):
+    for sentence in _entries(_MsrvttSentence, content["sentences"], path, "sentences", "video_id"):
         captions[sentence.video_id].append(sentence.caption)
         clips.setdefault(sentence.video_id, _MsrvttClip(video_id=sentence.video_id))
     timed = {video.id: video.events for video in _timed_videos(content["sentences"], "video_id", path)}
@@ -237,7 +114,7 @@ def read_msrvtt(content: dict[str, Any], path: Path) -> list[Video]:
     ]
 
 
-class CocoCaption(BaseModel):
+class _CocoCaption(BaseModel):
     image_id: Name
     caption: Caption
 
@@ -248,7 +125,7 @@ class _CocoImage(BaseModel):
 
 
 def read_coco(content: dict[str, Any], path: Path) -> list[Video]:
-    annotations = entries(CocoCaption, content["annotations"], path, "annotations", "image_id")
+    annotations = _entries(_CocoCaption, content["annotations"], path, "annotations", "image_id")
     if timed := _timed_videos(content["annotations"], "image_id", path):
         return timed
     captions = defaultdict(list)
@@ -260,7 +137,7 @@ def read_coco(content: dict[str, Any], path: Path) -> list[Video]:
 def coco_file_names(content: Any, path: Path) -> dict[str, str]:
     if published_reader(content, path) is not read_coco:
         return {}
-    images = entries(_CocoImage, content.get("images", []), path, "images", "id")
+    images = _entries(_CocoImage, content.get("images", []), path, "images", "id")
     return {image.id: image.file_name for image in images if image.file_name}
 
 
@@ -277,7 +154,7 @@ class _KarpathyImage(BaseModel):
 def read_karpathy(content: dict[str, Any], path: Path) -> list[Video]:
     return [
         Video(image.filename, (Event(tuple(each.raw for each in image.sentences)),), split=image.split)
-        for image in entries(_KarpathyImage, content["images"], path, "images", "filename")
+        for image in _entries(_KarpathyImage, content["images"], path, "images", "filename")
     ]
 
 
@@ -309,6 +186,14 @@ def without_titles(text: str, separator: str) -> str:
     """Blanks the first lines as long as they fill one cell alone, which is how a spreadsheet saves a title."""
     titles = re.match(rf"(?:(?:[^{separator}\n]*[{separator}][{separator} ]*)?\n)*", text)
     return "\n" * titles[0].count("\n") + text[titles.end() :] if titles else text
+
+
+def with_possible_header(error: InputError, text: str, **keys: str) -> InputError:
+    """Lines that could not be read may be a table after all, whose names are not known."""
+    header = find_header(text, lambda names: len(list(filter(None, names))) > 1)
+    if not header or not all(re.fullmatch(r"(\D\S*( \S+){0,2})?", name) for name in header[2]):
+        return error
+    return InputError(f"{error}. Is line {header[0]} a header? {how_to_name(header[2], **keys)}")
 
 
 def read_id_lines(text: str, path: Path) -> list[Video]:

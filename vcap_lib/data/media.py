@@ -45,6 +45,7 @@ class FileFinder:
 
     def __init__(self, folder: Path, files: list[Path]) -> None:
         self._files: dict[tuple[int, str], list[Path]] = defaultdict(list)
+        self._paths = {file.relative_to(folder).as_posix(): file for file in files}
         for file in files:
             relative = file.relative_to(folder)
             for rank, name in enumerate(
@@ -72,6 +73,11 @@ class FileFinder:
                 return files[0]
         return None
 
+    def by_path_endings(self, names: Iterable[str]) -> dict[str, Path]:
+        """For names with more or fewer folders than the files have, as from another machine."""
+        with_folders = (name for name in names if re.search(r"[/\\]", name))
+        return {name: self._paths[path] for name, path in matching_ids(with_folders, self._paths).items()}
+
 
 def without_extension(name: str) -> str:
     return _EXTENSION.sub("", name) or name
@@ -88,6 +94,7 @@ def matching_ids(names: Iterable[str], ids: Iterable[str]) -> dict[str, str]:
     """The id that each name stands for. A name is left out if it fits none, or if the fit is not one to one."""
     ours, theirs = ({name: _bare(name) for name in each} for each in (names, ids))
     matches = _paired(ours, theirs) | {name: name for name in ours if name in theirs}
+    matches |= _paired_by_path(ours, theirs, matches)
     our_prefixes, their_prefixes = ({bare.rstrip("0123456789") for bare in each.values()} for each in (ours, theirs))
     if len(our_prefixes) == len(their_prefixes) == 1 and "" in our_prefixes | their_prefixes:
         return _paired(_numbers(ours), _numbers(theirs)) | matches
@@ -95,7 +102,32 @@ def matching_ids(names: Iterable[str], ids: Iterable[str]) -> dict[str, str]:
 
 
 def _bare(name: str) -> str:
-    return without_extension(unicodedata.normalize("NFC", name.strip())).removeprefix("v_")
+    *folders, file = unicodedata.normalize("NFC", name.strip()).replace("\\", "/").removeprefix("./").split("/")
+    return "/".join([*folders, without_extension(file).removeprefix("v_")])
+
+
+def _paired_by_path(ours: dict[str, str], theirs: dict[str, str], matches: dict[str, str]) -> dict[str, str]:
+    """Further pairs, in which one path ends with the other: `data/test/a` fits `a` and `test/a`, but not `train/a`."""
+    pairs = _endings(ours, theirs) + [(name, other) for other, name in _endings(theirs, ours)]
+    our_counts, their_counts = Counter(name for name, _ in pairs), Counter(other for _, other in pairs)
+    taken = set(matches.values())
+    return {
+        name: other
+        for name, other in pairs
+        if our_counts[name] == their_counts[other] == 1 and name not in matches and other not in taken
+    }
+
+
+def _endings(long: dict[str, str], short: dict[str, str]) -> list[tuple[str, str]]:
+    names = defaultdict(list)
+    for name, bare in short.items():
+        names[bare].append(name)
+    return [
+        (name, other)
+        for name, bare in long.items()
+        for slash in re.finditer("/", bare)
+        for other in names.get(bare[slash.end() :], ())
+    ]
 
 
 def _numbers(names: dict[str, str]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,53 +10,116 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 
 from vcap_lib.base.errors import InputError
-from vcap_lib.base.files import Remark, is_json, numbered_lines, parse_json, read_text, warn
+from vcap_lib.base.files import Remark, numbered_lines, warn
 from vcap_lib.base.settings import validated
-from vcap_lib.data.layouts import CocoCaption, entries, read_id_lines, table_events, unquoted, without_titles
+from vcap_lib.data.columns import PREDICTIONS, TRUTH, VIDEO, Columns
+from vcap_lib.data.layouts import read_id_lines, unquoted, with_possible_header, without_titles
 from vcap_lib.data.media import matching_ids
-from vcap_lib.data.model import CAPTION, Caption, Event, Seconds
-from vcap_lib.data.tables import (
-    CAPTIONS,
-    OUTPUTS,
-    PREDICTIONS,
-    SEPARATORS,
-    TRUTH,
-    VIDEO,
-    InputTable,
-    columns_named,
-    find_header,
-    holds_spans,
-    json_table,
-    keyed_table,
-    text_table,
-)
+from vcap_lib.data.model import CAPTION, Caption, Event, Seconds, Video
+from vcap_lib.data.records import as_table, read_source, record_table
+from vcap_lib.data.rows import listed_texts, predicted_columns, table_events
+from vcap_lib.data.tables import SEPARATORS, InputTable, letters, text_table
+from vcap_lib.data.times import holds_spans
 
 type Predictions = dict[str, list[Event]]
 
-# Columns that may hold words, but not a model's caption.
-_NO_OUTPUT = (
-    *VIDEO,
-    TRUTH,
-    ".*(prompt|question|query|instruction|input|label|category|title|name|note|comment|token)s?",
-    "model|system|method",
-)
-
 
 class _PredictedEvent(BaseModel):
-    sentence: Caption
+    sentence: Caption | None
     timestamp: tuple[Seconds, Seconds] | None = None
 
 
 def read_predictions(
-    path: str | Path, order: Sequence[str] = (), encoding: str | None = None, remark: Remark = warn
+    path: str | Path,
+    order: Sequence[str | Video] = (),
+    encoding: str | None = None,
+    remark: Remark = warn,
+    columns: Columns | None = None,
 ) -> Predictions:
-    """Each video's predicted events, of one sentence each. Lines without ids are matched to the ids in `order`."""
+    """Each video's predicted events, of one sentence each. A video whose prediction is null is left out.
+
+    `order` is the references, or their ids. Bare lines are matched to them in turn, and a log without ids by the true
+    captions that it repeats.
+    """
     path = Path(path)
-    text = read_text(path, encoding)
-    if is_json(text):
-        return _read_json(parse_json(text, path), path, remark)
-    if header := find_header(text, PREDICTIONS):
-        return _read_table(text_table(text, path, header), remark)
+    columns = columns or Columns()
+    source = read_source(path, encoding)
+    for key in ("results", "predictions"):
+        if isinstance(source, dict) and isinstance(source.get(key), dict | list):
+            source = source[key]
+    if isinstance(source, dict) and _is_plain_submission(source, path, columns):
+        return _read_submission(source, path)
+    if table := as_table(source, path, columns, PREDICTIONS):
+        if isinstance(source, list) and {"image_id", "caption"} <= set(
+            table.names
+        ):  # COCO's, whatever other ids it has
+            table.given.setdefault("video", table.names.index("image_id"))
+        _find_videos(table, [video for video in order if isinstance(video, Video)])
+        return _read_table(table, remark)
+    try:
+        return _read_text(str(source), [each.id if isinstance(each, Video) else each for each in order], path, remark)
+    except InputError as error:
+        raise with_possible_header(error, str(source), video="KEY", caption="KEY") from None
+
+
+def _is_submitted(events: Any) -> bool:
+    return isinstance(events, list) and all(isinstance(each, dict) and "sentence" in each for each in events)
+
+
+def _is_plain_submission(videos: dict[str, list[Any]], path: Path, columns: Columns) -> bool:
+    """Whether the text is under `sentence`, and any times under `timestamp`."""
+    if not all(map(_is_submitted, videos.values())):
+        return False
+    table = record_table({name: events for name, events in videos.items() if events}, path, columns)
+    other_text = any(table.names[at] != "sentence" for at in predicted_columns(table))
+    other_times = ("timestamp" not in table.names or table.given) and holds_spans(table)
+    return not other_text and not other_times
+
+
+def _read_submission(videos: dict[str, list[Any]], path: Path) -> Predictions:
+    """Unlike a table's, these events keep the file's order."""
+    shape = TypeAdapter(list[_PredictedEvent])
+    predictions = {}
+    for name, raw in videos.items():
+        events = validated(shape, raw, f"{path}: video '{name}'")
+        said = [Event((each.sentence,), *(each.timestamp or ())) for each in events if each.sentence is not None]
+        if said or not events:
+            predictions[name] = said
+    return predictions
+
+
+def _read_table(table: InputTable, remark: Remark) -> Predictions:
+    predictions: Predictions = {}
+    for _, name, events in table_events(table, predicted_columns(table), "prediction"):
+        predictions.setdefault(name, []).extend(events)
+    table.report_ignored(remark)
+    return {name: sorted(events, key=lambda event: event.start) for name, events in predictions.items()}
+
+
+def _find_videos(table: InputTable, references: list[Video]) -> None:
+    """A log without ids gains a column of them, from the references that it repeats."""
+    truth = table.named([TRUTH, "labels?", "answers?"], "reference")
+    if table.named(VIDEO, "video") or not truth or not references:
+        return
+    videos_of: dict[str, set[str]] = defaultdict(set)
+    for video in references:
+        for text in (text for events in video.annotations for event in events for text in event.sentences):
+            videos_of[letters(text)].add(video.id)
+    fitting = []
+    for where, cells in table.rows:
+        each = [videos_of[letters(str(text))] for text in listed_texts(cells[truth[0]], where)]
+        fitting.append(set.intersection(*each) if each else set())
+    if len(fitting) == len(references) and all(video.id in ids for video, ids in zip(references, fitting, strict=True)):
+        fitting = [{video.id} for video in references]
+    for number, ids in enumerate(fitting, 1):
+        if len(ids) != 1:
+            cause = f"it names no videos, and '{table.names[truth[0]]}' of entry {number} fits {len(ids)} references"
+            raise table.refusal(cause, video="KEY")
+    table.add("video", [min(ids) for ids in fitting])
+    table.taken.add(truth[0])
+
+
+def _read_text(text: str, order: Sequence[str], path: Path, remark: Remark) -> Predictions:
     separator = _separator_after_ids(text, order)
     if separator is None:
         return _read_lines(text, order, path)
@@ -63,73 +127,6 @@ def read_predictions(
         videos = read_id_lines(text if separator == "\t" else re.sub(r"(?m)^ *(\S+) ", "\\1\t", text), path)
         return {video.id: [Event((each,)) for each in video.events[0].sentences] for video in videos}
     return _read_table(text_table(without_titles(text, separator), path, (0, separator, ["video", "caption"])), remark)
-
-
-def _read_json(content: Any, path: Path, remark: Remark) -> Predictions:
-    for key in ("results", "predictions"):
-        if isinstance(content, dict) and isinstance(content.get(key), dict | list):
-            content = content[key]
-    if isinstance(content, list) and content and _is_coco(content[0]):
-        return _read_coco_results(content, path, remark)
-    if isinstance(content, dict) and all(map(_is_submitted, content.values())):
-        return _read_submission(content, path, remark)
-    return _read_table(json_table(content, path), remark)
-
-
-def _is_coco(entry: Any) -> bool:
-    return isinstance(entry, dict) and "image_id" in entry and isinstance(entry.get("caption"), str)
-
-
-def _read_coco_results(records: list[Any], path: Path, remark: Remark) -> Predictions:
-    table = keyed_table(records, "image_id", path)
-    if _predicted_columns(table) != [table.names.index("caption")] or holds_spans(table):
-        return _read_table(table, remark)
-    predictions: Predictions = {}
-    for entry in entries(CocoCaption, records, path, "the results", "image_id"):
-        predictions.setdefault(entry.image_id, []).append(Event((entry.caption,)))
-    return predictions
-
-
-def _is_submitted(events: Any) -> bool:
-    return isinstance(events, list) and all(isinstance(each, dict) and "sentence" in each for each in events)
-
-
-def _read_submission(videos: dict[str, list[Any]], path: Path, remark: Remark) -> Predictions:
-    """Unlike a table's, these events keep the file's order."""
-    table = json_table({name: events for name, events in videos.items() if events}, path)
-    other_text = any(table.names[at] != "sentence" for at in _predicted_columns(table))
-    other_times = "timestamp" not in table.names and holds_spans(table)
-    if other_text or other_times:
-        return _read_table(table, remark)
-    shape = TypeAdapter(list[_PredictedEvent])
-    predictions = {}
-    for name, raw in videos.items():
-        events = validated(shape, raw, f"{path}: video '{name}'")
-        predictions[name] = [Event((event.sentence,), *(event.timestamp or ())) for event in events]
-    return predictions
-
-
-def _read_table(table: InputTable, remark: Remark) -> Predictions:
-    predictions: Predictions = {}
-    for _, name, events in table_events(table, _predicted_columns(table)):
-        predictions.setdefault(name, []).extend(events)
-    table.report_ignored(remark)
-    return {name: sorted(events, key=lambda event: event.start) for name, events in predictions.items()}
-
-
-def _predicted_columns(table: InputTable) -> list[int]:
-    """The columns of the model's text. Result files often keep the true captions too, so any doubt is refused."""
-    if outputs := columns_named(table.names, OUTPUTS):
-        table.take(outputs)
-        return outputs
-    captions = columns_named(table.names, CAPTIONS)
-    for at, name in enumerate(table.names):
-        if captions and at not in captions and not columns_named([name], _NO_OUTPUT) and table.holds_sentences(at):
-            raise InputError(
-                f"{table.path}: both '{table.names[captions[0]]}' and '{name}' hold sentences. "
-                "Name the model's 'prediction'"
-            )
-    return captions
 
 
 def _separator_after_ids(text: str, ids: Sequence[str]) -> str | None:

@@ -49,6 +49,7 @@ class StudySettings(Settings):
     sweep: dict[str, Annotated[list[JsonValue | Part], Field(min_length=1)]] = {}
     sweep_by: str = "CIDEr-D"
     systems: dict[str, str | Annotated[list[str], Field(min_length=1)]] = {}
+    system_columns: dict[str, dict[str, str]] = {}  # for each of the systems, as for --columns
     baseline: str | None = "advinf"
 
     data: DataSettings

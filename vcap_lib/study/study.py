@@ -109,6 +109,8 @@ class Study:
             self._require_plain_name(name)
         if both := settings.systems.keys() & settings.variants.keys():
             raise InputError(f"{self._origin}: '{min(both)}' names both a variant and a system. Rename the system")
+        if strays := settings.system_columns.keys() - settings.systems.keys():
+            raise InputError(f"{self._origin}: system_columns names '{min(strays)}', which is not among the `systems`")
         if not settings.run and not settings.systems:
             raise InputError(f"{self._origin}: `run` lists no variant, and there are no `systems`")
 

@@ -14,6 +14,7 @@ from vcap_lib.cache.builder import Builder
 from vcap_lib.cache.stage import Stage, downstream, upstream
 from vcap_lib.captioners.network import NetworkCaptioner, attention_maps
 from vcap_lib.data.banks import picture_bytes
+from vcap_lib.data.columns import Columns
 from vcap_lib.data.dataset import Dataset
 from vcap_lib.data.model import SPLITS, CaptionedImage, Video
 from vcap_lib.data.predictions import Predictions, read_predictions, with_ids_of
@@ -260,7 +261,9 @@ class System:
     def _said(self) -> Predictions:
         dataset = self._beside._dataset()
         tested = [video.id for video in dataset.split("test")]
-        said = read_predictions(self._file, tested, self.settings.data.encoding)
+        columns = Columns(self.settings.system_columns.get(self.variant))
+        said = read_predictions(self._file, dataset.split("test"), self.settings.data.encoding, columns=columns)
+        columns.require_found()
         said = with_ids_of(said, dict.fromkeys(video.id for video in dataset.videos))
         if not any(video.id in said for video in dataset.videos if video.split != "train"):
             raise InputError(

@@ -14,7 +14,7 @@ from vcap_lib.base.files import read_json, write_json
 from vcap_lib.base.plugins import PartName, short_name
 from vcap_lib.base.progress import progress, say
 from vcap_lib.captioning.proposers import Propose, ProposerData, named_proposer, within
-from vcap_lib.captioning.spans import read_events
+from vcap_lib.data.events import read_events
 from vcap_lib.data.media import matching_ids
 from vcap_lib.data.model import Event, Remarks, Video
 from vcap_lib.features.events import EventFeatures, Span, Timeline, write_event_features

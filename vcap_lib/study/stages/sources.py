@@ -62,8 +62,8 @@ class Sources:
 
     @property
     def _settings_in_keys(self) -> dict[str, Any]:
-        """Speech counts only where it is read."""
-        return {name: value for name, value in self.settings if name != "speech"}
+        """Speech counts only where it is read, and `columns` only if it names any."""
+        return {name: value for name, value in self.settings if name != "speech" and (name != "columns" or value)}
 
     @cached_property
     def annotations(self) -> Any:
