@@ -185,6 +185,6 @@ def question_about(events: EventSet, number: int, settings: VlmSettings) -> Ques
     if settings.speech and (said := " ".join(events.speech[number])):
         lines.append(f'{settings.speech_hint} "{said}"')
     start, end = events.span(number)
-    if math.isinf(end) and len(pictures) > 1:
+    if math.isinf(end) and len(pictures) > 1 and not settings.endpoint:  # only a local model is told the times
         end = events.load_duration(events.video_of[number])
     return Question(pictures, "\n".join([*lines, settings.prompt]), end - start if math.isfinite(end) else None)
