@@ -13,7 +13,17 @@ from zipfile import BadZipFile
 
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import is_json, parse_json, read_text
-from vcap_lib.data.columns import PREDICTED, PREDICTIONS, REFERENCES, VIDEO, Columns, columns_named, is_named, meaning
+from vcap_lib.data.columns import (
+    PREDICTED,
+    PREDICTIONS,
+    REFERENCES,
+    VIDEO,
+    Columns,
+    columns_named,
+    is_named,
+    meaning,
+    plain,
+)
 from vcap_lib.data.media import files_under
 from vcap_lib.data.model import Event
 from vcap_lib.data.subtitles import SUBTITLE_SUFFIXES, parse_subtitles, read_subtitles
@@ -217,8 +227,8 @@ def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...]
     elif _holds_records(value) and len(path) < _MAX_DEPTH:
         turns: Counter[str] = Counter()
         for each in value:
-            speaker = each.get("role", each.get("from"))
-            if isinstance(speaker, str) and speaker.isalpha():
+            speaker = plain(str(each.get("role", each.get("from")) or ""))
+            if speaker.isalpha():
                 turns[speaker] += 1
                 said = {key: part for key, part in each.items() if key not in ("role", "from")}
                 yield from _leaves(said, (*path, f"{speaker}{turns[speaker] if turns[speaker] > 1 else ''}"))

@@ -31,7 +31,7 @@ from vcap_lib.data.times import duration_reader, holds_only_times, span_reader, 
 _MSVD = ("videoid", "start", "end", "language", "description")
 _SPLIT_WORDS = {"split", "splits", "set", "subset", "partition", "fold", "train", "training", "val", "test"}
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
-_LIST = re.compile(r"""\[\s*['"\]]""")
+_LIST = re.compile(r"""\s*\[\s*['"\]]""")
 # Columns that may hold words, but no caption.
 _NO_CAPTION = (*VIDEO, PROMPT, STATEMENTS, ".*(label|category|title|name|note|comment|token)s?", "model|method")
 
@@ -168,7 +168,7 @@ def listed_texts(cell: Any, where: str) -> list[Any]:
     if not isinstance(cell, str) or not _LIST.match(cell):
         return [cell]
     try:
-        if not re.fullmatch(r"\[[\s,]*\]", _QUOTED.sub("", cell)):
+        if not re.fullmatch(r"\[[\s,]*\]", _QUOTED.sub("", cell).strip()):
             raise ValueError
         return [json.loads(text) if text[0] == '"' else ast.literal_eval(text) for text in _QUOTED.findall(cell)]
     except (ValueError, SyntaxError):
