@@ -49,6 +49,11 @@ variants:
     banks:
       - captions: conceptual-captions/Validation_GCC-1.1.0-Validation.tsv
     retrieval: {centre: true}
+  attention-k1-all: {extends: attention-k1, retrieval: {captions: all}}
+  attention-k1-consensus-all: {extends: attention-k1-consensus, retrieval: {captions: all}}
+  transformer-phrases-one: {extends: transformer-phrases, retrieval: {captions: one}}
+  transformer-phrases-truth: {extends: transformer-phrases, retrieval: {order: truth}}
+  transformer-phrases-truth-one: {extends: transformer-phrases, retrieval: {order: truth, captions: one}}
   s2vt-soft: {loss: {lam: 1.0}}
   transformer:
     selector: greedy

@@ -1,6 +1,7 @@
 """A set of numbered events, with all that a captioner may be given of them, and their batches for training."""
 
 import random
+import zlib
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -14,8 +15,19 @@ from torch import Tensor
 
 from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.data.model import Video
-from vcap_lib.models.inputs import NOUN, PHRASE_SLOTS, VERB, Inputs, Sentences, Stream, Words, earlier_tokens
-from vcap_lib.text.vocabulary import Vocabulary
+from vcap_lib.models.inputs import (
+    NOUN,
+    PHRASE_SLOTS,
+    VERB,
+    WORD_HASHES,
+    Borrowed,
+    Inputs,
+    Sentences,
+    Stream,
+    Words,
+    earlier_tokens,
+)
+from vcap_lib.text.vocabulary import SPECIAL, START, Vocabulary, split_words
 
 if TYPE_CHECKING:
     from vcap_lib.features.events import EventFeatures
@@ -23,6 +35,7 @@ if TYPE_CHECKING:
     from vcap_lib.retrieval.retriever import Neighbours
 
 _MAX_PHRASE_WORDS = 6
+_WORDS_AROUND = 20
 _BATCHES_SORTED_TOGETHER = 50
 
 
@@ -99,6 +112,8 @@ class EventSet:
         self.texts = [event.sentences for video in self.videos for event in video.events]
         self.sentences = cache(self._sentences)
         self._phrases = cache(self._encode_phrases)
+        self.borrowed_words = cache(self._borrowed_words)
+        self._copyable = cache(self._encode_borrowed)
 
     def split(self, name: str | None) -> dict[str, range]:
         """Each video of the split, by its id, with its events' numbers."""
@@ -136,6 +151,21 @@ class EventSet:
         """By the event's number, the lines that are said in it."""
         return self.load_speech()
 
+    def _borrowed_words(self, event: int, count: int) -> list[tuple[str, float]]:
+        """Up to `count` words with a weight each: those that are said, or the most telling retrieved ones."""
+        if self.borrow_from == "banks":
+            return self.neighbours.telling_words(event)[:count]
+        own = [(word, 1.0) for word in self._said(event)[:count]]
+        # People often say what they do just before or after it.
+        room = min(_WORDS_AROUND, (count - len(own)) // 2)
+        position = self.position_of[event]
+        before = self._said(event - 1)[-room:] if room and position else []
+        after = self._said(event + 1)[:room] if position + 1 < len(self.video_of[event].events) else []
+        return [*((word, 0.0) for word in before), *own, *((word, 0.0) for word in after)]
+
+    def _said(self, event: int) -> list[str]:
+        return split_words(" ".join(self.speech[event]))
+
     @property
     def stream_widths(self) -> dict[str, int]:
         return {name: stream.width for name, stream in self.features.items()}
@@ -162,6 +192,25 @@ class EventSet:
             for phrase in phrases
         ]
 
+    def _encode_borrowed(self, event: int, count: int) -> tuple[list[tuple[int, int, float]], Vocabulary]:
+        """Each slot of `Borrowed`, and the vocabulary with the event's own words added."""
+        borrowed = [(SPECIAL[START], 0.0), *self.borrowed_words(event, count)]
+        extended = self.vocabulary.extended([word for word, _ in borrowed])
+        slots = [(extended.number(word), zlib.crc32(word.encode()) % WORD_HASHES, weight) for word, weight in borrowed]
+        return slots, extended
+
+    def vocabulary_of(self, event: int, copy_words: int) -> Vocabulary:
+        """What a network can write about the event, if it may copy so many borrowed words."""
+        return self._copyable(event, copy_words)[1] if copy_words else self.vocabulary
+
+    def _borrowed(self, events: Sequence[int], count: int) -> Borrowed:
+        rows = [self._copyable(event, count)[0] for event in sorted(set(events))]
+        table = np.zeros((3, len(rows), max(map(len, rows))), np.float32)
+        for row, slots in enumerate(rows):
+            table[:, row, : len(slots)] = np.transpose(slots)
+        words, hashes, weights = self._tensor(table)
+        return Borrowed(words.long(), hashes.long(), weights)
+
     def streams(self, events: Sequence[int]) -> tuple[dict[str, Stream], Tensor]:
         """The streams of the distinct events, and each given event's row in them."""
         distinct, rows = np.unique(events, return_inverse=True)
@@ -171,7 +220,7 @@ class EventSet:
             streams[name] = Stream(self._tensor(stream.steps[distinct]), self._tensor(mask))
         return streams, self._tensor(rows)
 
-    def inputs(self, events: Sequence[int], sentences: Sequence[int] | None = None) -> Inputs:
+    def inputs(self, events: Sequence[int], sentences: Sequence[int] | None = None, copy_words: int = 0) -> Inputs:
         """With `sentences`, the phrases are those ordered for that true sentence of each training event."""
         phrases = [self._phrases(event, sentences[row] if sentences else None) for row, event in enumerate(events)]
         longest = max((len(words) for row in phrases for words, _ in row), default=1)
@@ -180,25 +229,35 @@ class EventSet:
         for row, found in enumerate(phrases):
             for slot, (phrase, kind) in enumerate(found):
                 words[row, slot, : len(phrase)], kinds[row, slot] = phrase, kind
-        return Inputs(*self.streams(events), self._tensor(words), self._tensor(kinds), self._tensor(kinds[:, :0]))
+        no_earlier = self._tensor(kinds[:, :0])
+        borrowed = self._borrowed(events, copy_words) if copy_words else None
+        return Inputs(*self.streams(events), self._tensor(words), self._tensor(kinds), no_earlier, borrowed)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(np.asarray(array)).to(self.device)
 
-    def batch(self, paragraphs: Sequence[Sequence[tuple[int, int]]], with_context: bool = True) -> Batch:
+    def batch(
+        self, paragraphs: Sequence[Sequence[tuple[int, int]]], with_context: bool = True, copy_words: int = 0
+    ) -> Batch:
         """A paragraph is a list of (event, number of one of its sentences)."""
         events, numbers = zip(*(pair for paragraph in paragraphs for pair in paragraph), strict=True)
         sentences = [self.sentences(event)[number] for event, number in zip(events, numbers, strict=True)]
-        inputs = self.inputs(events, numbers)
+        targets = sentences
+        if copy_words:
+            targets = [
+                tuple(self.vocabulary_of(event, copy_words).encode(self.texts[event][number])[: self.max_words])
+                for event, number in zip(events, numbers, strict=True)
+            ]
+        inputs = self.inputs(events, numbers, copy_words)
         if self.noise and self.noise.events:
             streams = {name: self.noise.blurred(stream, events) for name, stream in inputs.streams.items()}
             inputs = replace(inputs, streams=streams)
         if not with_context:
-            return Batch(inputs, Sentences.of(sentences, self.device), None, events)
+            return Batch(inputs, Sentences.of(targets, self.device), None, events)
         places = [place for paragraph in paragraphs for place in range(len(paragraph))]
         previous = self._tensor(np.array([row - 1 if place else -1 for row, place in enumerate(places)]))
         earlier = earlier_tokens([sentences[row - place : row] for row, place in enumerate(places)], self.device)
-        return Batch(replace(inputs, earlier=earlier), Sentences.of(sentences, self.device), previous, events)
+        return Batch(replace(inputs, earlier=earlier), Sentences.of(targets, self.device), previous, events)
 
     def paragraphs(self, events: range, count: int, chance: random.Random) -> list[list[tuple[int, int]]]:
         """Up to `count` ways to tell a video, which use different sentences as far as its events have them."""

@@ -31,7 +31,7 @@ def every_sentence(model, event, temperature=1.0):
         state, totals[sentence] = started(model, [event]), 0.0
         for position, (read, written) in enumerate(zip((START, *sentence), (*sentence, END), strict=True)):
             state = model.step(torch.tensor([read]), state)
-            scores = next_word_scores(model, state["hidden"], position, 2)[0]
+            scores = next_word_scores(model, state, position, 2)[0]
             totals[sentence] += float((scores if temperature == 1 else (scores / temperature).log_softmax(0))[written])
     return totals
 
@@ -75,10 +75,10 @@ class Chain:
     def step(self, words, state):
         return {"hidden": words}
 
-    def output(self, last):
+    def next_logits(self, state):
         odds = torch.zeros(8, 8)
         odds[[START, START, START, 4, 5, 6, 7], [4, 5, 6, END, 6, 7, END]] = torch.tensor([0.5, 0.4, 0.1, 1, 1, 1, 1])
-        return odds[last].log()
+        return odds[state["hidden"]].log()
 
 
 @pytest.mark.parametrize(("normalise", "longest"), [(False, (4,)), (True, (5, 6, 7))])

@@ -48,6 +48,15 @@ def test_s2vt_equals_the_one_that_reads_the_frames_for_each_caption(width):
     assert_same_with_gradients(teacher_forced(model, batch, cross_entropy).loss, expected, model)
 
 
+@pytest.mark.parametrize("with_context", [False, True])
+def test_the_transformer_equals_the_padded_one_with_a_prompt_for_each_caption(with_context):
+    """Without the context, an event's two captions have the same prompt."""
+    model = tiny.captioner(DATA, "transformer")
+    batch = DATA.batch([[(event, 0), (event + 1, way)] for event in (0, 3, 5) for way in (0, 1)], with_context)
+    expected = plain.transformer_loss(model, batch.inputs, batch.sentences)
+    assert_same_with_gradients(teacher_forced(model, batch, cross_entropy).loss, expected, model)
+
+
 @pytest.mark.parametrize("kind", [*FUSIONS, "s2vt", "transformer"])
 def test_stepping_equals_teacher_forcing_with_the_context_taken_at_each_sentences_own_end(kind):
     model, batch = tiny.captioner(DATA, kind), tiny.batch(DATA)

@@ -30,6 +30,18 @@ def test_without_a_true_sentence_the_most_central_caption_is_first(tmp_path):
     retriever = Retriever(Bank([tmp_path]), RetrievalSettings(), lambda: vectors)
     # The summed distances are 0.63 + 0.89 for the wolf, 0.63 + 1.41 for the dog, and 0.89 + 1.41 for the car.
     assert Neighbours(retriever, None, [[(0, 0.9), (1, 0.1)]]).captions(0) == ["wolf", "dog", "car"]
+    published = Retriever(Bank([tmp_path]), RetrievalSettings(captions="one"), lambda: vectors)
+    assert Neighbours(published, None, [[(0, 0.9), (1, 0.1)]]).captions(0) == ["car", "wolf"]
+
+
+def test_telling_words_are_common_among_the_neighbours_and_rare_in_the_bank(tmp_path):
+    captions = [("a dog runs", "a dog"), ("a dog", "a cat"), ("a man runs",), ("a man",)]
+    entries = [CaptionedImage(str(row), each) for row, each in enumerate(captions)]
+    write_bank_part(tmp_path / "part-0.parquet", entries, np.eye(4))
+    retriever = Retriever(Bank([tmp_path]), RetrievalSettings(), None)
+    words, weights = zip(*Neighbours(retriever, None, [[(0, 0.5), (1, 0.5)]]).telling_words(0), strict=True)
+    # Share times log(5 / entries): 0.75 * 0.92, 0.25 * 1.61, 0.25 * 0.92 and 1 * 0.22.
+    assert words == ("dog", "cat", "runs", "a") and np.square(weights) == pytest.approx([0.75, 0.25, 0.25, 1])
 
 
 def test_only_training_captions_are_ordered_by_the_true_sentence(study_file, tmp_path):

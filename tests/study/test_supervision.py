@@ -68,3 +68,9 @@ def test_a_bank_of_training_videos_leaves_out_the_captions_without_one(opened):
         return {entry.id.startswith("text:") for entry, _ in unit.neighbours(unit.videos("test")[0])}
 
     assert owners(True) == {True, False} and owners("videos") == {False}
+
+
+def test_a_text_that_stands_in_for_a_video_never_retrieves_itself(opened):
+    unit = opened().unit("text-only", 0, {"banks": [{"captions": "texts.txt"}], "retrieval.pool": 100})
+    for video in unit.videos("train")[:20]:
+        assert video.id.removeprefix("text:") not in {entry.id for entry, _ in unit.neighbours(video)}

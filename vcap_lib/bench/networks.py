@@ -87,6 +87,24 @@ def train_s2vt(data: Path) -> Measurement:
     return _compare(model, examples, batches, batches, baseline, "captions/s", work)
 
 
+def train_transformer(data: Path) -> Measurement:
+    settings = TransformerSettings()
+    examples = paper_examples(data, settings.steps, 768)
+    chance = random.Random(0)
+    chosen = list(examples.video_batches("train", _BATCH, chance))[:6]
+    batches = [
+        [paragraph for events in batch for paragraph in examples.paragraphs(events, 5, chance)] for batch in chosen
+    ]
+    torch.manual_seed(0)
+    model = Transformer(settings, examples.stream_widths, len(examples.vocabulary)).to(examples.device)
+
+    def baseline(model: Transformer, batch: Batch) -> Tensor:
+        return plain.transformer_loss(model, batch.inputs, batch.sentences)
+
+    work = f"MSR-VTT captions, {len(examples.vocabulary):,} words, batches of {_BATCH} clips with 5 captions each"
+    return _compare(model, examples, batches, batches, baseline, "captions/s", work)
+
+
 def _compare[M: Network](
     model: M,
     examples: EventSet,

@@ -114,6 +114,13 @@ def generator_loss(model: Generator, inputs: Inputs, sentences: Sentences, previ
     return loss
 
 
+def transformer_loss(model: Transformer, inputs: Inputs, sentences: Sentences) -> Tensor:
+    """Summed cross-entropy. Each caption reads its own prompt, and is padded to the batch's longest."""
+    hidden = model(model.embedding(sentences.shifted), model.encode(inputs))["hidden"]
+    logits = model.output(hidden).flatten(0, 1)
+    return nn.functional.cross_entropy(logits, sentences.words.flatten(), ignore_index=PAD, reduction="sum")
+
+
 def s2vt_loss(model: S2VT, inputs: Inputs, sentences: Sentences, max_words: int) -> Tensor:
     """Summed cross-entropy. Each caption reads its own copy of the frames, and is padded to `max_words`."""
     stream = inputs.streams[model.stream]

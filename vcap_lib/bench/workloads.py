@@ -28,8 +28,8 @@ from vcap_lib.models.network import Network
 from vcap_lib.models.settings import NetworkSettings
 from vcap_lib.models.transformer import Block
 from vcap_lib.retrieval.auxiliary import AuxiliaryText, Orders
-from vcap_lib.text.phrases import extract_phrases
-from vcap_lib.text.vocabulary import UNKNOWN, Vocabulary
+from vcap_lib.text.phrases import Phrase
+from vcap_lib.text.vocabulary import UNKNOWN, Vocabulary, split_words
 from vcap_lib.training.captioning import captioning_task
 from vcap_lib.training.loop import fit
 from vcap_lib.training.losses import cross_entropy
@@ -89,7 +89,10 @@ def activitynet(data: Path) -> list[Video]:
 
 @cache
 def thesis_examples(data: Path) -> EventSet:
-    """An event's retrieved caption is one of five training sentences of its activity."""
+    """An event's retrieved caption is one of five training sentences of its activity.
+
+    Its long words stand in for phrases, as a GPU node may lack the tagger.
+    """
     videos = activitynet(data)
     chance = random.Random(0)
     offered: dict[str | None, list[str]] = defaultdict(list)
@@ -99,17 +102,18 @@ def thesis_examples(data: Path) -> EventSet:
     owners = [video for video in videos for _ in video.events]
     orders: Orders = {(event, None): [chance.choice(offered[video.label])] for event, video in enumerate(owners)}
     captions = [caption for each in offered.values() for caption in each]
-    auxiliary = AuxiliaryText(orders, dict(zip(captions, extract_phrases(captions), strict=True)), {})
+    phrases = {each: [Phrase(word, "noun") for word in split_words(each) if len(word) > 4] for each in captions}
+    auxiliary = AuxiliaryText(orders, phrases, {})
     streams = {
         name: _generated_stream(videos, 10, width, seed) for seed, (name, width) in enumerate(THESIS_STREAMS.items())
     }
     return EventSet(videos, streams, _vocabulary(videos, 1), 30, auxiliary, device=best_device())
 
 
-def paper_examples(data: Path) -> EventSet:
+def paper_examples(data: Path, steps: int = 40, width: int = 2048) -> EventSet:
     clips = read_videos(first_file(data, "msrvtt/train_val_videodatainfo.json", "msrvtt-text/train_captions.tsv"))
     videos = [replace(clip, split="train", label=str(at % 200)) for at, clip in enumerate(clips)]
-    streams = {"appearance": _generated_stream(videos, 40, 2048, 0)}
+    streams = {"appearance": _generated_stream(videos, steps, width, 0)}
     return EventSet(videos, streams, _vocabulary(videos, 2), 28, device=best_device())
 
 

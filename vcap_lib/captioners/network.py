@@ -1,6 +1,7 @@
 """A word-by-word network as a captioner. It gets the training loop, every loss and objective, and every search."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,7 @@ from vcap_lib.decoding.searches import Candidates, Search, beam, with_sentences
 from vcap_lib.evaluation.java import shared_meteor
 from vcap_lib.evaluation.scoring import score
 from vcap_lib.event_set import EventSet
+from vcap_lib.models.copying import Copying
 from vcap_lib.models.inputs import Words
 from vcap_lib.models.network import Network
 from vcap_lib.models.settings import NetworkSettings
@@ -33,6 +35,7 @@ from vcap_lib.training.captioning import (
     validation_cross_entropy,
 )
 from vcap_lib.training.loop import History
+from vcap_lib.training.losses import ClusterLoss
 from vcap_lib.training.networks import new_network, parameter_shapes, with_weights
 from vcap_lib.training.rewards import Reward
 
@@ -54,6 +57,8 @@ class NetworkCaptioner(Captioner):
         self.needs = frozenset({"features", "training", "loss"})
         if self.settings.reads_phrases():
             self.needs |= {"phrases"}
+        if self.settings.copy_words:
+            self.needs |= {"borrowed"}
 
     @classmethod
     def of(cls, network: Network) -> "NetworkCaptioner":
@@ -73,6 +78,8 @@ class NetworkCaptioner(Captioner):
         network = self.kind(settings, sizes.stream_widths, sizes.vocabulary)
         if lacking := [layer for layer in ("embedding", "output") if not hasattr(network, layer)]:
             raise InputError(f"the network {self} should make a layer called '{lacking[0]}'")
+        if settings.copy_words:
+            return Copying(self.kind, settings, sizes.stream_widths, sizes.vocabulary)
         return network
 
     def shapes(self, sizes: Sizes) -> dict[str, torch.Size]:
@@ -83,13 +90,15 @@ class NetworkCaptioner(Captioner):
 
     def fit(self, events: EventSet, training: Training) -> History:
         assert training.loss and training.objective
+        if self.settings.copy_words and isinstance(training.loss, ClusterLoss):
+            raise InputError("a copied word has no cluster, so `copy_words` does not go with the word-cluster loss")
         self.network = self.untrained(events)
         if training.start:
             self.network.load_state_dict(training.start)
 
         batch_loss = None
         if objective := look_up("objective", training.objective.name, OBJECTIVES):
-            reward = Reward(training.objective.reward, events, training.discriminators)
+            reward = Reward(training.objective.reward, events, training.discriminators, self.settings.copy_words)
             samples = training.objective.samples
             batch_loss = partial(
                 under_objective, objective, self.network, training.loss, reward, samples, events.max_words
@@ -147,7 +156,8 @@ class NetworkCaptioner(Captioner):
         device = network.output.weight.device
         earlier_words = [[tuple(events.vocabulary.encode(each)) for each in said] for said in earlier]
         with mixed_precision(device):
-            state = network.start(network.encode(inputs_after(events, numbers, earlier_words)), context)
+            inputs = inputs_after(events, numbers, earlier_words, network.copy_words)
+            state = network.start(network.encode(inputs), context)
             if search.name == "greedy":
                 found = greedy(network, state, events.max_words)
             elif search.name == "beam":
@@ -157,7 +167,15 @@ class NetworkCaptioner(Captioner):
                 position = events.position_of[numbers[0]]
                 draws = event_draws(search.seed, videos, position, (search.samples, events.max_words + 1))
                 found = sample(network, state, draws.to(device), search.temperature)
-            return with_sentences(found, network, state, extra)
+            found = with_sentences(found, network, state, extra)
+        return _spelt(found, events, numbers, network.copy_words) if network.copy_words else found
+
+
+def _spelt(found: Candidates, events: EventSet, numbers: Sequence[int], copy_words: int) -> Candidates:
+    """With the sentences as text. To a discriminator, a copied word that the vocabulary lacks is the unknown word."""
+    vocabularies = [events.vocabulary_of(number, copy_words) for number in numbers]
+    sentences = [vocabularies[row].decode(words) for row, words in zip(found.event.tolist(), found.words, strict=True)]
+    return replace(found, sentences=sentences, words=list(map(events.vocabulary.known, found.words)))
 
 
 @torch.inference_mode()
@@ -169,7 +187,7 @@ def attention_maps(
     maps = []
     context = None
     for number, words in zip(numbers, sentences, strict=True):
-        inputs = events.inputs([number])
+        inputs = events.inputs([number], copy_words=network.copy_words)
         state = network.start(network.encode(inputs), context)
         weights = []
         for word in (START, *words):

@@ -14,7 +14,7 @@ from vcap_lib.base.progress import say
 from vcap_lib.cli.scoring import AsJson
 from vcap_lib.cli.studies import Data
 
-_NAMES = "inference, train-generator, train-s2vt, sample-transformer, wmd, search, extract, frames and score"
+_NAMES = "inference, train-generator, train-s2vt, train-transformer, sample-transformer, wmd, search, extract, frames and score"
 
 
 def bench(
@@ -34,6 +34,7 @@ def bench(
         "inference": networks.inference,
         "train-generator": networks.train_generator,
         "train-s2vt": networks.train_s2vt,
+        "train-transformer": networks.train_transformer,
         "sample-transformer": networks.sample_transformer,
         "wmd": steps.wmd,
         "search": steps.search,

@@ -131,9 +131,11 @@ class Decoder:
         return sentences
 
 
-def inputs_after(events: EventSet, numbers: Sequence[int], earlier: Sequence[Sequence[Words]]) -> Inputs:
+def inputs_after(
+    events: EventSet, numbers: Sequence[int], earlier: Sequence[Sequence[Words]], copy_words: int = 0
+) -> Inputs:
     """A network's inputs for these events, each after the `earlier` sentences of its video."""
-    return replace(events.inputs(numbers), earlier=earlier_tokens(earlier, events.device))
+    return replace(events.inputs(numbers, copy_words=copy_words), earlier=earlier_tokens(earlier, events.device))
 
 
 class _LazyInputs:

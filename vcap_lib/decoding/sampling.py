@@ -41,7 +41,7 @@ def sample(model: Network, state: State, draws: Tensor, temperature: float) -> C
     finished = []
     for position in range(steps):
         state = model.step(prefixes[:, -1], state)
-        scores = next_word_scores(model, state["hidden"], position, steps - 1)
+        scores = next_word_scores(model, state, position, steps - 1)
         if temperature == 0:
             picked = scores.argmax(-1)[row_of_sample]
         else:

@@ -42,9 +42,9 @@ class Candidates:
     sentences: Sequence[str] = ()  # as written, where `words` cannot spell them
 
 
-def next_word_scores(model: Network, hidden: Tensor, position: int, max_words: int) -> Tensor:
+def next_word_scores(model: Network, state: State, position: int, max_words: int) -> Tensor:
     """Log-probabilities (rows, vocabulary). No sentence is empty, too long, or holds the unknown token."""
-    logits = model.output(hidden).float()
+    logits = model.next_logits(state).float()
     logits[:, [PAD, START, UNKNOWN] + ([END] if position == 0 else [])] = -torch.inf
     scores = logits.log_softmax(-1)
     if position == max_words:
@@ -66,7 +66,7 @@ def beam(model: Network, state: State, size: int, max_words: int, normalise: boo
     finished = []
     for position in range(max_words + 1):
         state = model.step(prefixes[:, -1], state)
-        scores = next_word_scores(model, state["hidden"], position, max_words)
+        scores = next_word_scores(model, state, position, max_words)
         row_best, row_words = (totals[:, None] + scores).topk(min(size, scores.shape[1]))
         table = row_best.new_full((events, size, row_best.shape[1]), -torch.inf)
         table[event, place] = row_best
@@ -101,7 +101,7 @@ def with_sentences(found: Candidates, model: Network, state: State, given: Seque
     totals, hidden = torch.zeros(len(new), device=event.device), found.hidden[:1]
     for position, (read, written) in enumerate(zip(padded.shifted.T, padded.words.T, strict=True)):
         state = model.step(read, state)
-        scores = next_word_scores(model, state["hidden"], position, padded.words.shape[1])
+        scores = next_word_scores(model, state, position, padded.words.shape[1])
         totals += scores.gather(1, written[:, None])[:, 0].where(written != PAD, 0)
         hidden = state["hidden"].where(written[:, None] == END, hidden)
     old = found.event, found.count, found.log_probability, found.hidden

@@ -46,17 +46,16 @@ class Generator(Network):
     def encode(self, inputs: Inputs) -> State:
         phrases, kinds = phrase_vectors(inputs, self.embedding)
         streams = gather(self.streams.encode(inputs.streams), inputs.event)
-        return streams | self.fusion.prepare(self.dropout(phrases), kinds)
+        return {"event": inputs.event} | streams | self.fusion.prepare(self.dropout(phrases), kinds)
 
     def start(self, memory: State, context: Tensor | None) -> State:
-        values = next(iter(memory.values()))
-        zeros = values.new_zeros(len(values), self.width)
+        zeros = self.gates.weight.new_zeros(len(memory["event"]), self.width)
         state = memory | {"hidden": zeros, "cell": zeros, "position": zeros[:, 0].long()}
         return state if context is None else state | {"context": self.context_gates(context)}
 
     def forward(self, word: Tensor, state: State) -> State:
         # Each stream is attended over time. Their sum is what one linear layer over their concatenation gives.
-        visual = sum(self.streams(state["hidden"], state))  # (rows, width)
+        visual = sum(self.streams(state["hidden"], state), torch.zeros_like(word))  # (rows, width)
         # Eq. 11-14: the phrases join the word. Without them, the next lines are AdvInf's Eq. 10.
         fused, weights = self.fusion(word, state)  # (rows, fusion's width), (rows, slots)
         # Eq. 15, with the previous sentence's last state.

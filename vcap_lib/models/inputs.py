@@ -1,7 +1,7 @@
 """The tensors that every network is given."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,8 @@ from vcap_lib.text.vocabulary import END, PAD, START
 PHRASE_SLOTS = 15
 EARLIER_TOKENS = 128
 EMPTY, NOUN, VERB = range(3)
+BORROWED = "borrowed words"  # the name of their stream
+WORD_HASHES = 4096
 
 type State = dict[str, Tensor]
 """Every tensor has the same rows first, so a search can copy or drop hypotheses without knowing the model."""
@@ -31,6 +33,15 @@ class Stream:
 
 
 @dataclass(frozen=True)
+class Borrowed:
+    """The words that a network may copy, each tensor as (events, slots). The first slot holds the start token."""
+
+    words: Tensor  # where the vocabulary lacks a word, its size plus the word's first slot
+    hashes: Tensor  # of each word's spelling, below WORD_HASHES
+    weights: Tensor  # from 0 to 1
+
+
+@dataclass(frozen=True)
 class Inputs:
     """A row is a sentence to write. Rows of one event share its streams, and each has its own phrases."""
 
@@ -39,6 +50,11 @@ class Inputs:
     phrase_words: Tensor  # (rows, slots, words)
     phrase_kinds: Tensor  # (rows, slots): EMPTY, NOUN or VERB; the filled slots come first
     earlier: Tensor  # (rows, tokens): the video's last sentences, each with its end token, padded on the left
+    borrowed: Borrowed | None = None  # for a network that copies
+
+    def rows(self, rows: Tensor | list[int]) -> "Inputs":
+        names = ("event", "phrase_words", "phrase_kinds", "earlier")
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
 
 @dataclass(frozen=True)

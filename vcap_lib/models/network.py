@@ -18,6 +18,7 @@ class Network(nn.Module, ABC):
     Settings: ClassVar[type[NetworkSettings]] = NetworkSettings
     embedding: nn.Embedding
     output: nn.Linear  # from a hidden state to a logit for each word; callers apply it, to real tokens alone
+    copy_words = 0  # how many borrowed words its inputs have to hold
 
     def __init__(self, settings: NetworkSettings, stream_widths: Mapping[str, int], vocabulary_size: int) -> None:
         super().__init__()
@@ -37,6 +38,14 @@ class Network(nn.Module, ABC):
 
     def step(self, words: Tensor, state: State) -> State:
         return self(self.embedding(words), state)
+
+    def next_logits(self, state: State) -> Tensor:
+        """(rows, words), for the word after those that `state` has read."""
+        return self.output(state["hidden"])
+
+    def read_logits(self, inputs: Inputs, sentences: Sentences, previous: Tensor | None = None) -> Tensor:
+        """(tokens, words), from the hidden states of `read`."""
+        return self.output(self.read(inputs, sentences, previous))
 
     def read(self, inputs: Inputs, sentences: Sentences, previous: Tensor | None = None) -> Tensor:
         """Teacher forcing: the hidden states (tokens, width) that tell `sentences.words[sentences.mask]`.

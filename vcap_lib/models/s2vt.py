@@ -22,6 +22,7 @@ class S2vtSettings(NetworkSettings):
     stream: str | None = None
     steps: int = Field(default=40, ge=1, le=1000)
     max_words: int = Field(default=28, ge=1, le=1000)
+    copy_words: Literal[0] = 0  # it reads one stream alone
     choose_by: Literal["METEOR", "CIDEr-D", "cross-entropy"] = "cross-entropy"
     epochs: PositiveInt = 3000
     batch_size: PositiveInt = 512

@@ -32,6 +32,7 @@ class NetworkSettings(TrainingSettings):
     dropout: float = Field(default=0.5, ge=0, lt=1)
     steps: int = Field(default=10, ge=1, le=1000)
     max_words: int = Field(default=30, ge=1, le=MAX_WORDS)  # unless it is set, it grows to fit the training captions
+    copy_words: int = Field(default=0, ge=0, le=1000)  # how many borrowed words it reads and may copy
     captions_per_event: PositiveInt = 1
     choose_by: Literal["METEOR", "CIDEr-D", "cross-entropy"] = "METEOR"
 

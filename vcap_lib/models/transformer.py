@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from vcap_lib.models.inputs import EARLIER_TOKENS, EMPTY, Inputs, Sentences, State, phrase_vectors
 from vcap_lib.models.layers import Dropout, StreamProjection
 from vcap_lib.models.network import Network
+from vcap_lib.models.packed import read_packed
 from vcap_lib.models.settings import NetworkSettings
 from vcap_lib.text.vocabulary import PAD
 
@@ -56,13 +57,24 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, past: Tensor | None, visible: Tensor) -> tuple[Tensor, Tensor]:
         """`x` is (rows, new, width), and `past` holds the keys and values of the tokens before it."""
-        qkv = self.query_key_value(self.norm_1(x)).unflatten(2, (3, self.heads, -1)).permute(0, 2, 3, 1, 4)
+        attended, cache = self.attend(self.query_key_value(self.norm_1(x)), past, visible)
+        return self.update(x, attended), cache
+
+    def attend(self, qkv: Tensor, past: Tensor | None, visible: Tensor) -> tuple[Tensor, Tensor]:
+        qkv = self.by_head(qkv)
         cache = qkv[:, 1:] if past is None else torch.cat([past, qkv[:, 1:]], 3)  # (rows, 2, heads, all, head's width)
-        query, keys, values = qkv[:, 0], cache[:, 0], cache[:, 1]
+        query, keys, values = qkv[:, 0], *cache.unbind(1)
         scores = query @ keys.mT * query.shape[-1] ** -0.5  # (rows, heads, new, all)
         attended = scores.masked_fill(~visible[:, None], -torch.inf).softmax(-1) @ values
-        x = x + self.dropout(self.projection(attended.transpose(1, 2).flatten(2)))
-        return x + self.dropout(self.mlp(self.norm_2(x))), cache
+        return attended.transpose(1, 2).flatten(2), cache
+
+    def by_head(self, qkv: Tensor) -> Tensor:
+        """From (rows, new, 3 * width) to (rows, 3, heads, new, head's width)."""
+        return qkv.unflatten(2, (3, self.heads, -1)).permute(0, 2, 3, 1, 4)
+
+    def update(self, x: Tensor, attended: Tensor) -> Tensor:
+        x = x + self.dropout(self.projection(attended))
+        return x + self.dropout(self.mlp(self.norm_2(x)))
 
 
 class Transformer(Network):
@@ -76,7 +88,8 @@ class Transformer(Network):
         self.projections = nn.ModuleList(StreamProjection(*each, width, dropout) for each in stream_widths.items())
         self.embedding = nn.Embedding(vocabulary_size, width)
         # What a token is and where it stands: a frame's step, a phrase's kind, an earlier or a present word's place.
-        self.frame_places = nn.Parameter(torch.zeros(len(stream_widths), max(3, settings.steps), width))
+        places = max(3, settings.steps, settings.copy_words + 1)
+        self.frame_places = nn.Parameter(torch.zeros(len(stream_widths), places, width))
         self.phrase_kinds = nn.Embedding(3, width)
         self.earlier_places = nn.Embedding(settings.context, width)
         self.word_places = nn.Embedding(settings.max_words + 1, width)
@@ -86,9 +99,10 @@ class Transformer(Network):
         for table in (self.embedding, self.phrase_kinds, self.earlier_places, self.word_places):
             nn.init.normal_(table.weight, std=0.1)
 
-    def encode(self, inputs: Inputs) -> State:
-        """Read the prompt."""
-        tokens, real = [], []  # each (rows, count, width), and which of them are not padding
+    def prompt(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        """Its tokens (rows, count, width), and which of them are not padding."""
+        tokens = []
+        real = []
         for name, project, places in zip(self.streams, self.projections, self.frame_places, strict=True):
             stream = inputs.streams[name]
             tokens.append((project(stream.steps) + places[: stream.steps.shape[1]]).index_select(0, inputs.event))
@@ -100,25 +114,36 @@ class Transformer(Network):
         earlier = inputs.earlier.flip(1)[:, : self.settings.context]  # the latest word first
         tokens.append(self.dropout(self.embedding(earlier) + self.earlier_places.weight[: earlier.shape[1]]))
         real.append(earlier != PAD)
+        return torch.cat(tokens, 1), torch.cat(real, 1)
 
-        x = torch.cat(tokens, 1)
-        seen = torch.cat(real, 1)
+    @staticmethod
+    def visible_in_prompt(seen: Tensor) -> Tensor:
+        """(rows, tokens, tokens). Each token sees itself too, as a prompt may be padding alone."""
+        return seen[:, None] | torch.eye(seen.shape[1], dtype=torch.bool, device=seen.device)
+
+    @staticmethod
+    def visible_to_words(seen: Tensor, new: int) -> Tensor:
+        """(rows, new, all): what was `seen` before, and no later word."""
+        with_new = torch.cat([seen, seen.new_ones(len(seen), new)], 1)
+        return with_new[:, None].expand(-1, new, -1).tril(seen.shape[1])
+
+    def encode(self, inputs: Inputs) -> State:
+        x, seen = self.prompt(inputs)
         state = {"seen": seen, "position": torch.zeros_like(inputs.event)}
         for number, block in enumerate(self.blocks):
-            x, state[f"cache {number}"] = block(x, None, seen[:, None])
+            x, state[f"cache {number}"] = block(x, None, self.visible_in_prompt(seen))
         return state
 
     def forward(self, word: Tensor, state: State) -> State:
-        """Read one word a row (rows, width), or in training all at once (rows, new, width)."""
+        """Read one word a row (rows, width), or several at once (rows, new, width)."""
         x = word.view(len(word), -1, word.shape[-1])
-        rows, new, _ = x.shape
+        new = x.shape[1]
         x = self.dropout(x + self.word_places(state["position"][:, None] + torch.arange(new, device=x.device)))
-        seen = torch.cat([state["seen"], state["seen"].new_ones(rows, new)], 1)  # (rows, all)
-        visible = seen[:, None].expand(-1, new, -1).tril(seen.shape[1] - new)  # (rows, new, all): no later word
-        after = {"seen": seen, "position": state["position"] + new}
+        visible = self.visible_to_words(state["seen"], new)
+        after = {"seen": visible[:, -1], "position": state["position"] + new}
         for number, block in enumerate(self.blocks):
             x, after[f"cache {number}"] = block(x, state[f"cache {number}"], visible)
         return after | {"hidden": self.norm(x).view_as(word)}
 
     def read(self, inputs: Inputs, sentences: Sentences, previous: Tensor | None = None) -> Tensor:
-        return self(self.embedding(sentences.shifted), self.encode(inputs))["hidden"][sentences.mask]
+        return read_packed(self, inputs, sentences)

@@ -14,6 +14,7 @@ from vcap_lib.retrieval.auxiliary import CAPTIONS_KEPT, AuxiliaryText, Orders, P
 from vcap_lib.retrieval.bank import Bank, query_vectors
 from vcap_lib.retrieval.expectation import Expectation
 from vcap_lib.retrieval.search import Hits, find_neighbours
+from vcap_lib.retrieval.words import TellingWords
 from vcap_lib.text.cider import Cider
 from vcap_lib.text.wmd import WordMover
 
@@ -27,13 +28,10 @@ class RetrievalSettings(Settings):
     stream: str | None = None
     query: Literal["middle", "mean"] = "middle"
     pool: int = Field(default=10, ge=1, le=100)
+    captions: Literal["all", "one"] = "all"  # of each entry, for ordering; the thesis's images have one
     order: Literal["truth", "consensus", "random"] = "truth"
     break_ties: bool = False
     centre: bool = False
-
-
-def captions_of(bank: Bank, hits: Hits) -> list[str]:
-    return [caption for row, _ in hits for caption in bank[row].captions]
 
 
 def weighted_pool(bank: Bank, hits: Hits) -> Pool:
@@ -82,6 +80,15 @@ class Retriever:
         queries = query_vectors(features, settings.query, settings.centre)
         return find_neighbours(self.bank, queries, videos, settings.pool, tie_seed, settings.centre)
 
+    def captions_of(self, hits: Hits) -> list[str]:
+        """Those that are ordered: all of each entry's, or its first."""
+        count = 1 if self.settings.captions == "one" else None
+        return [caption for row, _ in hits for caption in self.bank[row].captions[:count]]
+
+    @cached_property
+    def telling_words(self) -> TellingWords:
+        return TellingWords(self.bank)
+
     @cached_property
     def expectation(self) -> Callable[[Cider], Expectation]:
         return cache(partial(Expectation, self.bank))
@@ -101,11 +108,14 @@ class Neighbours:
 
     def captions(self, event: int) -> list[str]:
         """Up to ten, the most central first."""
-        retrieved = captions_of(self.retriever.bank, self.hits[event])
+        retrieved = self.retriever.captions_of(self.hits[event])
         return order_by_consensus(retrieved, self.retriever.mover)[:CAPTIONS_KEPT]
 
     def pool(self, event: int) -> Pool:
         return weighted_pool(self.retriever.bank, self.hits[event])
+
+    def telling_words(self, event: int) -> list[tuple[str, float]]:
+        return self.retriever.telling_words.of(self.hits[event])
 
     def auxiliary(self, words: Sequence[str]) -> AuxiliaryText:
         """All events' `captions` with their phrases, for a network that knows these words."""

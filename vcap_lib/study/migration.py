@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pyarrow.parquet as pq
 from pydantic import BaseModel
 from safetensors import safe_open
 
@@ -129,10 +130,10 @@ class EarlierResults:
                 return hashed([files, contents, stage.backbone, stage.size, *encoding], stage.sources.demo)
             case NeighbourStage():
                 search = stage.retrieval
-                return hashed(
-                    [search.stream, search.query, search.pool, stage.is_random, stage.seed, search.centre],
-                    *stage.inputs,
-                )
+                settings = [search.stream, search.query, search.pool, stage.is_random, stage.seed, search.centre]
+                if search.captions == "one" and self._has_several_captions(stage):
+                    settings.append("one")  # which no release has stored
+                return hashed(settings, *stage.inputs)
             case OrderStage():
                 return hashed(
                     [stage.order, self._file(stage.search.events.sources, stage.search.vectors)], stage.search
@@ -174,6 +175,11 @@ class EarlierResults:
             case PredictionStage():
                 return self._prediction_key(stage)
         return ""
+
+    def _has_several_captions(self, stage: NeighbourStage) -> bool:
+        """Whether an entry of its banks has. Releases ordered all of an entry's captions."""
+        parts = (part for bank in stage.banks for part in (self._root / "bank" / self._key(bank)).glob("*.parquet"))
+        return any(len(each) > 1 for part in parts for each in pq.read_table(part)["captions"].to_pylist())
 
     def _writer_key(self, stage: CaptionerStage, events: EventStages) -> str:
         """Of the stage that samples and predictions followed from."""

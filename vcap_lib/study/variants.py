@@ -45,10 +45,10 @@ _FINE_TUNING |= {"captions_per_event": 1, "dropout": 0.0, "validate_every": 1}
 VARIANTS: dict[str, dict[str, Any]] = {
     "advinf": {"generator": {"fusion": "none"}},
     **{
-        fusion.replace("_", "-"): {"generator": {"fusion": fusion}}
+        fusion.replace("_", "-"): {"generator": {"fusion": fusion}, "retrieval": {"captions": "one"}}
         for fusion in ("concat", "avgpool", "avgpool_concat", "avgpool_linear_concat")
     },
-    "attention-k1": {"generator": {"fusion": "attention"}, "k_aux": 1},
+    "attention-k1": {"generator": {"fusion": "attention"}, "retrieval": {"captions": "one"}, "k_aux": 1},
     "attention-k10": {"extends": "attention-k1", "k_aux": 10},
     "attention-k1-sim": {"extends": "attention-k1", "selector": "hybrid-sim"},
     "attention-k1-interaction": {"extends": "attention-k1", "discriminators": {"head": "interaction"}},
@@ -65,7 +65,19 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "s2vt-shuffled": {"extends": "s2vt", "loss": {"name": "cluster", "shuffled": True}},
     "s2vt-soft": {"extends": "s2vt", "loss": {"name": "soft"}},
     "transformer": {"captioner": "transformer"},
-    "transformer-phrases": {"extends": "transformer", "transformer": {"phrases": True}, "baseline": "transformer"},
+    "transformer-phrases": {
+        "extends": "transformer",
+        "transformer": {"phrases": True},
+        "retrieval": {"order": "consensus"},
+        "baseline": "transformer",
+    },
+    "transformer-copy": {
+        "extends": "transformer",
+        "transformer": {"copy_words": 20},
+        "banks": [{"training_events": True}],
+        "retrieval": {"query": "mean", "pool": 15, "centre": True},
+        "baseline": "transformer",
+    },
     "transformer-cluster": {"extends": "transformer", "loss": {"name": "cluster"}, "baseline": "transformer"},
     **{
         f"{variant}-self-critical": {
@@ -128,7 +140,8 @@ DESCRIPTIONS = {
     "s2vt-shuffled": "S2VT with the word-cluster loss on random clusters, to test whether their meaning matters.",
     "s2vt-soft": "S2VT with cross-entropy plus a distance of expected cluster counts, which has a gradient.",
     "transformer": "A Transformer in place of the LSTM.",
-    "transformer-phrases": "The Transformer, which also reads the retrieved phrases.",
+    "transformer-phrases": "The Transformer, which also reads the retrieved phrases, ordered by consensus.",
+    "transformer-copy": "The Transformer, which reads and may copy the most telling words of similar training events.",
     "transformer-cluster": "The Transformer, trained with the word-cluster loss.",
     **{
         f"{name}-self-critical": f"{name}, trained further on the CIDEr-D of its own samples."

@@ -1,7 +1,8 @@
 """The words that a model reads and writes."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 
 import regex
 
@@ -32,8 +33,8 @@ class Vocabulary:
 
     def __init__(self, words: Sequence[str]) -> None:
         self.words = list(words)
-        self._tokens = [*SPECIAL, *words]
-        self._numbers = {word: number for number, word in enumerate(self._tokens)}
+        self._tokens: Mapping[int, str] = dict(enumerate([*SPECIAL, *words]))
+        self._numbers: Mapping[str, int] = {word: number for number, word in self._tokens.items()}
         # A model may have learnt such scripts in words of several characters, which only spaces can tell apart.
         self._spaced = any(len(split_unspaced(word).split()) > 1 for word in words)
 
@@ -42,6 +43,24 @@ class Vocabulary:
         counts = Counter(word for sentence in sentences for word in split_words(sentence))
         kept = [word for word, count in counts.items() if count >= min_count]
         return cls(sorted(kept, key=lambda word: (-counts[word], word)))
+
+    def extended(self, borrowed: Sequence[str]) -> "Vocabulary":
+        """With the borrowed words that it lacks, numbered after all others by their first place in `borrowed`."""
+        added: dict[str, int] = {}
+        for number, word in enumerate(borrowed, len(self)):
+            if word not in self:
+                added.setdefault(word, number)
+        extended = copy(self)
+        extended._numbers = ChainMap(added, self._numbers)  # type: ignore[arg-type]
+        extended._tokens = ChainMap({number: word for word, number in added.items()}, self._tokens)  # type: ignore[arg-type]
+        return extended
+
+    def number(self, word: str) -> int:
+        return self._numbers[word]
+
+    def known(self, numbers: Iterable[int]) -> tuple[int, ...]:
+        """The numbers of an `extended` vocabulary, with the unknown word for those that it added."""
+        return tuple(number if number in self._tokens else UNKNOWN for number in numbers)
 
     def __len__(self) -> int:
         return len(self._tokens)

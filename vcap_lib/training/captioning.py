@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from vcap_lib.base.plugins import PartName
 from vcap_lib.base.settings import Settings
 from vcap_lib.decoding.sampling import sample
 from vcap_lib.event_set import Batch, EventSet
-from vcap_lib.models.inputs import Inputs, Sentences, Words, gather
+from vcap_lib.models.inputs import Sentences, Words, gather
 from vcap_lib.models.network import Network
 from vcap_lib.models.settings import NetworkSettings
 from vcap_lib.text.vocabulary import END, PAD, START, UNKNOWN
@@ -35,14 +35,14 @@ class ObjectiveSettings(Settings):
 
 def teacher_forced(model: Network, batch: Batch, loss: Loss) -> Sums:
     """The loss summed over the tokens of the batch's true sentences."""
-    hidden = model.read(batch.inputs, batch.sentences, batch.previous)
+    logits = model.read_logits(batch.inputs, batch.sentences, batch.previous)
     mask = batch.sentences.mask
-    tokens = Tokens(model.output(hidden), batch.sentences.words[mask], mask.nonzero()[:, 0])
-    logs = {"cross-entropy": (tokens.cross_entropy.sum().item(), float(len(hidden)))}
+    tokens = Tokens(logits, batch.sentences.words[mask], mask.nonzero()[:, 0])
+    logs = {"cross-entropy": (tokens.cross_entropy.sum().item(), float(len(logits)))}
     if isinstance(loss, ClusterLoss):
         losses, factors = loss.with_factors(tokens)
-        return Sums(losses.sum(), len(hidden), logs | {"factor": (factors.sum().item(), len(factors))})
-    return Sums(loss(tokens).sum(), len(hidden), logs)
+        return Sums(losses.sum(), len(logits), logs | {"factor": (factors.sum().item(), len(factors))})
+    return Sums(loss(tokens).sum(), len(logits), logs)
 
 
 @dataclass(frozen=True)
@@ -119,17 +119,12 @@ class Lesson:
         place = {row: at for at, row in enumerate(context)}
         sentences = Sentences.of([*(true[row] for row in context), *(words for _, words in drawn)], inputs.event.device)
         previous = inputs.event.new_tensor([place.get(before[row], -1) for row in rows]) if context else None
-        logits = self.network.output(self.network.read(_rows_of(inputs, rows), sentences, previous))
+        logits = self.network.read_logits(inputs.rows(rows), sentences, previous)
         logits = logits.index_fill(1, inputs.event.new_tensor([PAD, START, UNKNOWN]), -torch.inf)  # as in sampling
         # A true sentence may hold the unknown word, whose loss is not used but must stay finite.
         targets = sentences.words[sentences.mask]
         tokens = Tokens(logits, targets.where(targets != UNKNOWN, END), sentences.mask.nonzero()[:, 0])
         return -tokens.by_caption(tokens.cross_entropy)[len(context) :]
-
-
-def _rows_of(inputs: Inputs, rows: list[int]) -> Inputs:
-    names = ("event", "phrase_words", "phrase_kinds", "earlier")
-    return replace(inputs, **{name: getattr(inputs, name)[rows] for name in names})
 
 
 type RewardFunction = Callable[[Sequence[Sampled]], Tensor]
@@ -172,7 +167,7 @@ def validation_cross_entropy(model: Network, examples: EventSet) -> float:
         paragraphs: Paragraphs = []
         for events in videos:
             paragraphs += examples.paragraphs(events, _VALIDATION_SENTENCES_AN_EVENT, random.Random(0))
-        sums = teacher_forced(model, examples.batch(paragraphs), cross_entropy)
+        sums = teacher_forced(model, examples.batch(paragraphs, copy_words=model.copy_words), cross_entropy)
         total += sums.loss.item()
         count += sums.count
     return total / count
@@ -204,7 +199,8 @@ def captioning_task(
             yield [examples.paragraphs(events, settings.captions_per_event, chance) for events in videos]
 
     def sums(videos: Sequence[Paragraphs], epoch: int) -> Sums:
-        batch = examples.batch([paragraph for video in videos for paragraph in video], settings.reads_context(epoch))
+        paragraphs = [paragraph for video in videos for paragraph in video]
+        batch = examples.batch(paragraphs, settings.reads_context(epoch), model.copy_words)
         return objective(batch) if objective else teacher_forced(model, batch, loss)
 
     return Task(batches, sums, validate)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from vcap_lib.base.device import best_device
 from vcap_lib.base.errors import InputError
 from vcap_lib.event_set import EventSet
+from vcap_lib.models.inputs import BORROWED
 from vcap_lib.models.layers import StreamProjection
 
 MAX_PARAMETERS = 10**9  # training holds up to eleven copies, which is 44 GB
@@ -34,7 +35,7 @@ def new_network[N: nn.Module](what: str, build: Callable[[], N], events: EventSe
     torch.manual_seed(seed)
     network = build()
     for module in network.modules():
-        if isinstance(module, StreamProjection):
+        if isinstance(module, StreamProjection) and module.stream != BORROWED:
             stream = events.features[module.stream]
             module.mean.copy_(torch.from_numpy(stream.mean))
             module.scale.fill_(stream.scale)

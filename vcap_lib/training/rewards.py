@@ -45,8 +45,10 @@ class Reward:
         weights: Mapping[PartName, float],
         examples: EventSet,
         discriminators: Mapping[str, tuple["Discriminator", EventSet]],
+        copy_words: int = 0,
     ) -> None:
         self._examples = examples
+        self._vocabulary_of = partial(examples.vocabulary_of, copy_words=copy_words)
         self._discriminators = discriminators
         self._parts = [(weight, self._part(name)) for name, weight in weights.items() if weight]
 
@@ -70,7 +72,7 @@ class Reward:
         return partial(self._called, name, found)
 
     def _texts(self, drawn: Sequence[Sampled]) -> tuple[list[str], list[Sequence[str]]]:
-        sentences = [self._examples.vocabulary.decode(each.words) for each in drawn]
+        sentences = [self._vocabulary_of(each.event).decode(each.words) for each in drawn]
         return sentences, [self._examples.texts[each.event] for each in drawn]
 
     @cached_property
@@ -89,7 +91,7 @@ class Reward:
         sentences, references = self._texts(drawn)
         end = _END if isinstance(metric, Bleu | Rouge) else ""
         if metric.tokenised:
-            sentences = [" ".join(self._examples.vocabulary.words_of(each.words)) + end for each in drawn]
+            sentences = [" ".join(self._vocabulary_of(each.event).words_of(each.words)) + end for each in drawn]
             references = [[" ".join(split_words(text)) + end for text in texts] for texts in references]
         scores = scores_of_rows(metric, pd.DataFrame(dict(metric.statistics(sentences, references))).assign(items=1))
         return scores.get(name, scores.iloc[:, 0]).to_numpy() / (100 if metric.higher_is_better else -100)
@@ -106,7 +108,12 @@ def _probabilities(discriminator: "Discriminator", examples: EventSet, drawn: Se
     closest = {event: next(iter(examples.retrieved(event)), ()) for event in set(events)}
     context = SentenceContext(
         streams=lambda: examples.streams(events),
-        previous=[each.earlier or None for each in drawn],
+        previous=[examples.vocabulary.known(each.earlier) or None for each in drawn],
         retrieved=[closest[event] or None for event in events],
     )
-    return discriminator.probabilities([each.words for each in drawn], context).float().cpu().numpy()
+    return (
+        discriminator.probabilities([examples.vocabulary.known(each.words) for each in drawn], context)
+        .float()
+        .cpu()
+        .numpy()
+    )

@@ -16,7 +16,6 @@ from vcap_lib.retrieval.retriever import (
     Neighbours,
     RetrievalSettings,
     Retriever,
-    captions_of,
     order_by_truth,
     random_neighbour,
 )
@@ -65,7 +64,7 @@ class NeighbourStage(Stage):
     def make(self, builder: "Builder") -> None:
         bank = self.retriever.bank
         refuse_held_out_captions(bank, self.events.videos)
-        owners = [video.id for video in self.events.videos for _ in video.events]
+        owners = [video.id.removeprefix("text:") for video in self.events.videos for _ in video.events]
         if self.is_random:
             chance = np.random.default_rng(self.seed)
             found = [[(row, np.nan) for row in random_neighbour(bank, video, chance)] for video in owners]
@@ -99,7 +98,7 @@ class OrderStage(Stage):
         orders: Orders = {}
         for number, (split, event) in enumerate(progress(events, "reordering")):
             if split == "train" and self.order == "truth":
-                captions = captions_of(retriever.bank, neighbours.hits[number])
+                captions = retriever.captions_of(neighbours.hits[number])
                 for at, ordered in enumerate(order_by_truth(captions, event.sentences, retriever.mover)):
                     orders[number, at] = ordered[:CAPTIONS_KEPT]
             else:

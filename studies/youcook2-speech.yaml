@@ -1,0 +1,28 @@
+description: >-
+  All of YouCook2, from recognised speech alone. It trains on 1,200 of the training videos, chooses on the other 133,
+  and scores all 3,492 steps of the validation videos.
+sources:
+  youcook2-speech: YouCook2's annotations and speech, which `vcap fetch youcook2-speech` downloads
+run: [best]
+baseline: constant
+simple_baselines: [constant]
+defaults: published
+protocol: sentence
+metrics: [SBERT]
+
+data:
+  annotations: youcook2-speech/youcookii_annotations_trainval.json
+  speech: youcook2-speech/videoid_2_subtitle_yc2c.json
+  train: {subset: training, take: [null, -133]}
+  val: {subset: training, take: [-133, null]}
+  test: {subset: validation}
+
+text: {min_count: 3}
+generator:
+  {width: 128, dropout: 0.3, max_words: 30, batch_size: 4, learning_rate: 0.003, decay: 0.8, decay_every: 2, epochs: 16,
+   context_from: 0, choose_by: cross-entropy, patience: 3}
+
+variants:
+  best:
+    generator: {copy_words: 120}
+    selector: consensus
