@@ -126,7 +126,7 @@ def test_a_null_prediction_is_missing(saved, content):
 def test_named_columns_are_read_and_a_model_s_never_as_the_reference(saved, content, keys):
     video, said, true = keys.split()
     path = saved(content)
-    columns = Columns(f"video={video},caption={said}")
+    columns = Columns(f"video=of_another_file,video={video},caption={said}")
     assert read_predictions(path, columns=columns) == {"a": [Event(SAID)]}
     with pytest.raises(InputError, match=r"--columns .*reference=KEY"):
         read_videos(path, columns=columns)

@@ -61,27 +61,39 @@ def meaning(path: Sequence[str]) -> str:
 class Columns:
     """The keys that a user names, as "video=doc.id,caption=answer" or as a mapping.
 
-    Several files may share them. Each key counts in the files that have it, and `require_found` refuses the others.
+    Several files may share them, so a role may have several keys. In each file, the first that it has counts.
     """
 
     def __init__(self, keys: str | Mapping[str, str] | None = None) -> None:
         if isinstance(keys, str):
-            pairs = [part.partition("=") for part in re.split(r",(?=[^,=]*=)", keys)]
-            keys = {role.strip(): key.strip() for role, _, key in pairs}
-            if not all(keys.values()) or len(keys) < len(pairs):
-                raise InputError("--columns names each column once, as in video=doc.id,caption=answer")
-        self.keys = dict(keys or {})
-        self.found: set[str] = set()
+            parts = [part.partition("=") for part in re.split(r",(?=[^,=]*=)", keys)]
+            self.pairs = [(role.strip(), key.strip()) for role, _, key in parts]
+        else:
+            self.pairs = list((keys or {}).items())
+        self.keys = [key for _, key in self.pairs]
         self.seen: dict[str, None] = {}
-        for role in self.keys:
+        for role, key in self.pairs:
+            if not key:
+                raise InputError(f"columns: '{role}' names no key. Write it as in video=doc.id,caption=answer")
             if role not in _ROLES:
                 raise unknown("kind of column", role, _ROLES)
 
+    def found_in(self, names: Sequence[str]) -> dict[str, int]:
+        """Each role's column among `names`. Letter case counts only where it tells two names apart."""
+        self.seen.update(dict.fromkeys(names))
+        lowered = [name.lower() for name in names]
+        found: dict[str, int] = {}
+        for role, key in self.pairs:
+            if key.lower() in lowered:
+                found.setdefault(role, names.index(key) if key in names else lowered.index(key.lower()))
+        return found
+
     def require_found(self) -> None:
-        for role, key in self.keys.items():
-            if role not in self.found:
+        """Call this once all files are read. It refuses a key that none of them had."""
+        for key in self.keys:
+            if key.lower() not in map(str.lower, self.seen):
                 others = f" The keys are {some(self.seen, 40)}" if self.seen else ""
-                raise InputError(f"columns: {role}={key}: no table or list of records has the key '{key}'.{others}")
+                raise InputError(f"columns: no table or list of records has the key '{key}'.{others}")
 
 
 def how_to_name(names: Sequence[str], **keys: str) -> str:

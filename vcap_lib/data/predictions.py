@@ -99,7 +99,7 @@ def _read_table(table: InputTable, remark: Remark) -> Predictions:
 def _find_videos(table: InputTable, references: list[Video]) -> None:
     """A log without ids gains a column of them, from the references that it repeats."""
     truth = table.named([TRUTH, "labels?", "answers?"], "reference")
-    if table.named(VIDEO, "video") or not truth or not references:
+    if table.named(VIDEO, "video") or not truth or not references or not predicted_columns(table):
         return
     videos_of: dict[str, set[str]] = defaultdict(set)
     for video in references:

@@ -158,7 +158,7 @@ def as_table(source: Source, path: Path, columns: Columns, captions: Sequence[st
     """None for a text without a header: no line holds a key of `columns`, or the names that `table_header` asks for."""
     if not isinstance(source, str):
         return record_table(source, path, columns)
-    keys = {key.lower() for key in columns.keys.values()}
+    keys = {key.lower() for key in columns.keys}
     header = table_header(source, captions)
     header = header or find_header(source, lambda names: len(names) > 1 and keys & set(map(str.lower, names)))
     return _with_given(text_table(source, path, header), columns) if header else None
@@ -179,7 +179,7 @@ def record_table(content: list[Any] | dict[str, Any], path: Path, columns: Colum
     paths = _distinct(paths, flat)
     rows = [(place, list(map(cells.get, paths))) for (place, _), cells in zip(records, flat, strict=True)]
     table = InputTable(path, paths, rows)
-    for key in columns.keys.values():  # a user may also count into a list, as in `choices.0.text`
+    for key in columns.keys:  # a user may also count into a list, as in `choices.0.text`
         found = [_follow(record, key) for _, record in records]
         if key not in table.names and any(value is not None and not isinstance(value, dict) for value in found):
             table.add(key, found)
@@ -189,7 +189,7 @@ def record_table(content: list[Any] | dict[str, Any], path: Path, columns: Colum
 def _placed_records(content: Any, path: Path, columns: Columns) -> list[tuple[str, dict[str, Any]]]:
     if isinstance(content, dict):
         content = next((content[key] for key in ("logs", "data") if _holds_records(content.get(key))), content)
-    if is_record(content) or any(_follow(content, key) for key in columns.keys.values() if isinstance(content, dict)):
+    if is_record(content) or any(_follow(content, key) for key in columns.keys if isinstance(content, dict)):
         content = [content]
     if isinstance(content, dict):
         return [
@@ -262,10 +262,5 @@ def _follow(value: Any, key: str) -> Any:
 
 
 def _with_given(table: InputTable, columns: Columns) -> InputTable:
-    columns.seen.update(dict.fromkeys(table.names))
-    for role, key in columns.keys.items():
-        exact = [at for at, name in enumerate(table.names) if name == key]
-        if found := exact or [at for at, name in enumerate(table.names) if name.lower() == key.lower()]:
-            table.given[role] = found[0]
-            columns.found.add(role)
+    table.given = columns.found_in(table.names)
     return table
