@@ -208,3 +208,9 @@ def test_an_id_with_folders_fits_the_one_id_that_it_ends_with():
     names = ["data/v_a.mp4", "C:\\clips\\test\\b.mp4", "x/c", "y/c", "test/d", "e"]
     matches = matching_ids(names, ["a", "train/b", "test/b", "c", "train/d", "clips/e.avi"])
     assert matches == {names[0]: "a", names[1]: "test/b", "e": "clips/e.avi"}
+
+
+def test_a_paragraph_beside_its_own_sentences_is_no_doubt(saved):
+    events = [{"sentence": TRUE, "timestamp": [0, 1]}, {"sentence": SAID, "timestamp": [1, 2]}]
+    record = {"file_name": "a", "caption": f"{TRUE} {SAID}", "events": events, "source": "my films/a.mp4"}
+    assert read_predictions(saved(record)) == {"a": [Event(f"{TRUE} {SAID}")]}

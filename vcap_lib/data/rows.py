@@ -33,7 +33,7 @@ _SPLIT_WORDS = {"split", "splits", "set", "subset", "partition", "fold", "train"
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
 _LIST = re.compile(r"""\s*\[\s*['"\]]""")
 # Columns that may hold words, but no caption.
-_NO_CAPTION = (*VIDEO, PROMPT, STATEMENTS, ".*(label|category|title|name|note|comment|token)s?", "model|method")
+_NO_CAPTION = (*VIDEO, PROMPT, STATEMENTS, ".*(label|category|title|name|note|comment|token)s?", "model|method|source")
 
 
 def reference_columns(table: InputTable) -> list[int]:
