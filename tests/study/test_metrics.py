@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from tiny import BACKBONE, write_video
 
+from vcap_lib import InputError
 from vcap_lib.evaluation import Metric
 from vcap_lib.report.rows import scores_frame
 from vcap_lib.study import Study
@@ -54,3 +56,53 @@ def test_a_metric_that_is_added_to_a_finished_study_makes_its_own_stages_alone(s
     study().unit("advinf").forget("predictions")
     assert "scores by Unsupported (greedy, test)" in pending()
     assert not study(added).unit("advinf")._pipeline.scores("greedy", "test").added[0].is_finished()
+
+
+class Dogs(Metric):
+    needs = ("features",)
+
+    def measure(self, items):
+        return {"dog": [item.features()[:, 0].mean() for item in items]}
+
+    def score(self, sums):
+        return 100 * sums["dog"] / sums["items"]
+
+
+class Brightness(Dogs):
+    needs = ("pictures",)
+
+    def measure(self, items):
+        return {"dog": [item.pictures(1)[0].getpixel((0, 0))[0] / 255 for item in items]}
+
+
+class Embedded(Dogs):
+    backbone = BACKBONE
+
+
+def test_a_metric_that_looks_at_the_videos_is_made_again_when_they_change(tmp_path):
+    (tmp_path / "true.json").write_text(json.dumps({"a": "a dog", "b": "a cat"}))
+    files = {"data": {"test": {"files": ["true.json"]}, "videos": "clips"}, "systems": {"same": "true.json"}}
+
+    def scores(metric, shade, feature=None):
+        for name in "ab":
+            write_video(tmp_path / "clips" / f"{name}.mp4", [shade] * 2)
+        settings = files | {"metrics": [metric], "protocol": "paragraph"}
+        if feature is not None:
+            np.savez(tmp_path / "features.npz", a=np.full((3, 2), feature), b=np.zeros((3, 2)))
+            settings["streams"] = {"own": {"file": "features.npz"}}
+        (system,) = Study(settings, tmp_path, tmp_path / "run").systems()
+        return system.result("test").scores[metric.__name__]
+
+    assert [scores(Brightness, shade) for shade in (0, 255)] == pytest.approx([0, 100], abs=2)
+    assert [scores(Dogs, 0, feature) for feature in (1.0, 0.5)] == pytest.approx([50, 25])
+    assert scores(Embedded, 0) != scores(Embedded, 255)
+    assert len(list((tmp_path / "vcap-cache" / "frames").glob("*/*.npy"))) == 2
+
+
+def test_a_headline_is_scored_and_a_wrong_one_is_refused_before_any_work(study_file, tmp_path):
+    def run(headline):
+        return Run(Study(study_file, out=tmp_path / "run", settings=[f"headline={headline}"]), ["advinf"])
+
+    assert "scores by SBERT (greedy, val)" in map(str, run("SBERT").pending())
+    with pytest.raises(InputError, match="unknown headline"):
+        run("Sbert").pending()

@@ -3,7 +3,7 @@
 import glob
 import json
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -22,8 +22,10 @@ if TYPE_CHECKING:
 
 PredictionFile = Annotated[Path, typer.Argument(help="Captions with ids, as JSON or a table, or one a line.")]
 Seeds = Annotated[str, typer.Argument(help="A file of captions; for several seeds 'a0.json,a1.json' or 'a*.json'.")]
-References = Annotated[list[Path], typer.Option(help="An annotation file. Repeat it for a second annotator.")]
-Protocol = Annotated[Literal["sentence", "paragraph", "dense"], typer.Option(help="How texts are paired.")]
+References = Annotated[list[Path] | None, typer.Option(help="An annotation file. Repeat it for a second annotator.")]
+Protocol = Annotated[
+    Literal["sentence", "paragraph", "dense"] | None, typer.Option(help="How texts are paired. --references needs it.")
+]
 Split = Annotated[str | None, typer.Option(help="Score this split of the references.")]
 Ids = Annotated[Path | None, typer.Option(help="Score the videos listed in this file, one id a line.")]
 Encoding = Annotated[str | None, typer.Option(help="Of files that are not Unicode, such as cp1252.")]
@@ -31,87 +33,127 @@ ColumnKeys = Annotated[
     str | None, typer.Option("--columns", help="Name the keys of an unknown layout: video=doc.id,caption=answer")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Metrics = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Add a metric: SBERT, or file.py:Name.")]
+Metrics = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Add a metric: SBERT, Grounded, or file.py:Name.")
+]
+HeadlineName = Annotated[str | None, typer.Option(metavar="NAME", help="The score that comes first and decides.")]
+Videos = Annotated[Path | None, typer.Option(metavar="DIR", help="The videos or frames, for Grounded or --html.")]
+Page = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page of all videos.")]
+
+
+@dataclass(frozen=True)
+class _Options:
+    """What both commands are told about how to score."""
+
+    references: list[Path]
+    protocol: str | None
+    split: str | None
+    ids: Path | None
+    encoding: str | None
+    metrics: list[str]
+    headline: str | None
+    videos: Path | None
+    writes_page: bool
+
+
+@dataclass
+class _Scored:
+    """`predictions` and `results` have an entry for each file of captions. `files` are the videos', by their ids."""
+
+    videos: "list[Video]"
+    predictions: "list[Predictions]"
+    files: dict[str, Path]
+    results: "list[Result]"
 
 
 def score(
     predictions: PredictionFile,
-    references: References,
-    protocol: Protocol,
+    references: References = None,
+    protocol: Protocol = None,
     split: Split = None,
     ids: Ids = None,
     as_json: AsJson = False,
     encoding: Encoding = None,
     column_keys: ColumnKeys = None,
     metric: Metrics = None,
+    headline: HeadlineName = None,
+    videos: Videos = None,
     per_video: Annotated[Path | None, typer.Option(metavar="FILE", help="Write each video's scores as CSV.")] = None,
+    html: Page = None,
 ) -> None:
     """Score predictions, with 95% intervals."""
-    from vcap_lib.data.columns import Columns
-    from vcap_lib.evaluation import read_references
+    from vcap_lib.evaluation.headline import Headline
 
-    _require_writable(per_video, [predictions, *references, ids])
-    columns = Columns(column_keys)
-    truth = read_references(references, split, ids, encoding, columns)
-    _, (result,) = _score_files([predictions], truth, protocol, encoding, columns, metric or [])
+    for output in (per_video, html):
+        _require_writable(output, [predictions, *(references or []), ids])
+    options = _Options(references or [], protocol, split, ids, encoding, metric or [], headline, videos, bool(html))
+    scored = _score_files([predictions], options)
+    (result,) = scored.results
+    main = Headline.of({predictions.name: [result]}, headline)
+    if main.note():
+        say(f"warning: {main.note()}")
     if per_video:
         with _writing(per_video):
             write_csv(per_video, result.per_video().round(4))
     report = result.as_json()
+    intervals = {name: " to ".join(_number(name, end) for end in ends) for name, ends in report["intervals"].items()}
+    if html:
+        from vcap_lib.report.videos import write_videos_page
+
+        value = _number(main.metric, result.scores[main.metric])
+        note = f"{main.metric} {value} (95% interval: {intervals[main.metric]}). {_coverage(result)}. {main.note()}"
+        systems = {predictions.stem: (scored.predictions[0], result)}
+        with _writing(html):
+            write_videos_page(
+                html, scored.videos, systems, scored.files, title=predictions.stem, note=note, headline=main.metric
+            )
     if as_json:
         print(json.dumps(report, indent=1))
         return
     width = _width(result)
     print(f"{'':<{width}}{'score':>8}   95% interval")
-    for name, value in result.scores.items():
-        interval = " to ".join(_number(name, end) for end in report["intervals"].get(name, []))
-        print(f"{name:<{width}}{_number(name, value):>8}   {interval}".rstrip())
+    first = [main.metric] if headline or not references else []
+    for name in dict.fromkeys([*first, *result.scores]):
+        print(f"{name:<{width}}{_number(name, result.scores[name]):>8}   {intervals.get(name, '')}".rstrip())
     print(f"\n{_coverage(result)}\n{result.signature}")
 
 
 def compare(
     a: Seeds,
     b: Seeds,
-    references: References,
-    protocol: Protocol,
+    references: References = None,
+    protocol: Protocol = None,
     split: Split = None,
     ids: Ids = None,
     as_json: AsJson = False,
     encoding: Encoding = None,
     column_keys: ColumnKeys = None,
     metric: Metrics = None,
+    headline: HeadlineName = None,
+    videos: Videos = None,
     latex: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the table as LaTeX.")] = None,
-    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page of all videos.")] = None,
-    videos: Annotated[Path | None, typer.Option(metavar="DIR", help="The videos or frames, for --html.")] = None,
+    html: Page = None,
 ) -> None:
     """Give B minus A on the same videos, with paired 95% intervals and p-values."""
-    from vcap_lib.data.columns import Columns
-    from vcap_lib.evaluation import read_references
     from vcap_lib.evaluation.comparison import Comparison
 
     first, second = _files(a), _files(b)
-    if videos and not html:
-        raise InputError("--videos is for the page of videos. Add --html FILE")
     for output in (latex, html):
-        _require_writable(output, [*first, *second, *references, ids])
-    columns = Columns(column_keys)
-    truth = read_references(references, split, ids, encoding, columns)
-    video_files = {}
-    if videos:
-        from vcap_lib.report.media import find_files
-
-        video_files = find_files((video.id for video in truth), videos)
-    said, results = _score_files([*first, *second], truth, protocol, encoding, columns, metric or [])
-    comparison = Comparison(results[: len(first)], results[len(first) :])
+        _require_writable(output, [*first, *second, *(references or []), ids])
+    options = _Options(references or [], protocol, split, ids, encoding, metric or [], headline, videos, bool(html))
+    scored = _score_files([*first, *second], options)
+    results = scored.results
+    comparison = Comparison(results[: len(first)], results[len(first) :], headline)
     if latex:
         with _writing(latex):
-            _write_latex(latex, comparison, first, second, protocol)
+            _write_latex(latex, comparison, first, second, protocol if references else None)
     if html:
         from vcap_lib.report.videos import write_comparison_page
 
-        sides = list(zip([*first, *second], said, results, strict=True))
+        sides = list(zip([*first, *second], scored.predictions, results, strict=True))
+        main = comparison.headline.metric
         with _writing(html):
-            write_comparison_page(html, truth, sides[: len(first)], sides[len(first) :], video_files)
+            write_comparison_page(html, scored.videos, sides[: len(first)], sides[len(first) :], scored.files, main)
     if as_json:
         print(json.dumps(comparison.as_json(), indent=1))
         return
@@ -142,13 +184,16 @@ def _print_comparison(comparison: "Comparison") -> None:
     print("", *comparison.notes(), sep="\n")
 
 
-def _write_latex(path: Path, comparison: "Comparison", first: list[Path], second: list[Path], protocol: str) -> None:
+def _write_latex(
+    path: Path, comparison: "Comparison", first: list[Path], second: list[Path], protocol: str | None
+) -> None:
     from vcap_lib.base.files import write_text
     from vcap_lib.figures.tables import comparison_table
 
     a, b = (", ".join(file.stem for file in files) for files in (first, second))
     videos = comparison.first[0].coverage["reference_videos"]
-    table = comparison_table(comparison, (a, b), f"Two systems on {videos:,} videos, by the {protocol} protocol.")
+    how = f"by the {protocol} protocol" if protocol else "without references"
+    table = comparison_table(comparison, (a, b), f"Two systems on {videos:,} videos, {how}.")
     write_text(path, replace(table, label=path.stem).latex())
 
 
@@ -174,32 +219,68 @@ def _writing(output: Path) -> AbstractContextManager[None]:
     return OutputFolder(output.parent).writing([output.name])
 
 
-def _score_files(
-    files: list[Path],
-    videos: "list[Video]",
-    protocol: str,
-    encoding: str | None,
-    columns: "Columns",
-    metrics: list[str],
-) -> "tuple[list[Predictions], list[Result]]":
+def _score_files(files: list[Path], options: _Options) -> _Scored:
     from vcap_lib import evaluation
-    from vcap_lib.data import read_predictions
+    from vcap_lib.evaluation.headline import with_headline
     from vcap_lib.evaluation.java import shared_meteor
-    from vcap_lib.evaluation.scoring import beyond_the_standard, find_metric
+    from vcap_lib.evaluation.protocols import looks_at_videos
+    from vcap_lib.evaluation.scoring import beyond_the_standard, find_metric, require_no_references
 
-    added = [find_metric(name) for name in beyond_the_standard(metrics)]
-    results = []
-    with shared_meteor():
-        systems = [read_predictions(file, videos, encoding, columns=columns) for file in files]
-        columns.require_found()
+    names = with_headline(options.metrics, options.headline)
+    if not options.references:
+        require_no_references(names)
+    elif not options.protocol:
+        raise InputError("--references needs --protocol: sentence, paragraph or dense")
+    added = [find_metric(name) for name in beyond_the_standard(names)]
+    looking = [metric.name for metric in added if looks_at_videos(metric)]
+    if looking and not options.videos:
+        raise InputError(f"{looking[0]} looks at the videos. Give their folder, with --videos DIR")
+    if options.videos and not (looking or options.writes_page):
+        raise InputError("--videos is for the page of videos, or a metric that looks at them. Add --html FILE or one")
+
+    with shared_meteor() as meteor:
+        if options.references:
+            meteor.start()
+        videos, systems = _read(files, options)
+        scored = _Scored(videos, systems, {}, [])
+        reader = None
+        if options.videos:
+            from vcap_lib.features.spans import SpanReader
+            from vcap_lib.report.media import find_files
+
+            scored.files = find_files((video.id for video in videos), options.videos)
+            reader = SpanReader(scored.files)
+        truth = videos if options.references else None
         for file, predictions in zip(files, systems, strict=True):
             try:
-                results.append(evaluation.score(predictions, videos, protocol, metrics=added))
+                result = evaluation.score(predictions, truth, options.protocol or "", metrics=added, videos=reader)
             except InputError as error:
                 raise InputError(f"{file}: {error}") from None
-            for warning in results[-1].warnings:
+            for warning in result.warnings:
                 say(f"warning: {file}: {warning}")
-    return systems, results
+            scored.results.append(result)
+    return scored
+
+
+def _read(files: list[Path], options: _Options) -> "tuple[list[Video], list[Predictions]]":
+    """The videos to score, and each file's captions. Without references, those are the videos that any file has."""
+    from vcap_lib.data import Event, Video, read_predictions
+    from vcap_lib.data.annotations import read_ids, read_references
+    from vcap_lib.data.predictions import with_ids_of
+
+    if options.references:
+        videos = read_references(options.references, options.split, options.ids, options.encoding)
+        return videos, [read_predictions(file, [video.id for video in videos], options.encoding) for file in files]
+    if options.split:
+        raise InputError("--split chooses among the references. Without them, list the videos with --ids")
+    listed = read_ids(options.ids, options.encoding) if options.ids else []
+    systems = [read_predictions(file, listed, options.encoding) for file in files]
+    ids = dict.fromkeys(listed)
+    for predictions in () if listed else systems:
+        ids |= dict.fromkeys(with_ids_of(predictions, ids))
+    matched = [with_ids_of(predictions, ids) for predictions in systems]
+    videos = [Video(name, (Event(()),)) for name in ids]
+    return videos, [{name: predictions.get(name, []) for name in ids} for predictions in matched]
 
 
 def _width(result: "Result") -> int:
@@ -215,6 +296,8 @@ def _number(metric: str, value: float) -> str:
 
 
 def _coverage(result: "Result") -> str:
+    if "CIDEr-D" not in result.scores:  # there are no references
+        return "{videos_with_prediction:,} of {reference_videos:,} videos have a prediction".format(**result.coverage)
     return (
         "{videos_with_prediction:,} of {reference_videos:,} reference videos have a prediction; "
         "{predictions_without_reference:,} predicted videos have no reference"

@@ -1,13 +1,14 @@
 """Two systems on the same videos, each with one result for each of its seeds."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from vcap_lib.evaluation.headline import CIDER, Headline, direction
 from vcap_lib.evaluation.intervals import ENOUGH_VIDEOS, difference, estimate, holm
 from vcap_lib.evaluation.metrics import ratio
 from vcap_lib.evaluation.scoring import Result
@@ -19,15 +20,42 @@ _NOTABLE = 1.05  # the ratio from which two lengths differ
 
 
 class Comparison:
-    def __init__(self, first: Sequence[Result], second: Sequence[Result]) -> None:
+    """A `headline` is chosen beforehand, so its p-value is not corrected for the other metrics."""
+
+    def __init__(self, first: Sequence[Result], second: Sequence[Result], headline: str | None = None) -> None:
         self.first, self.second = first, second
         self.uncorrected = difference(runs_of(first), runs_of(second))
-        self.gains = holm(self.uncorrected)
+        self.headline = Headline.of({"A": first, "B": second}, headline)
+        if self.headline.unlike and headline != CIDER:
+            self.uncorrected[CIDER] = replace(self.uncorrected[CIDER], p=None, detectable=None)
+        others = {name: gain for name, gain in self.uncorrected.items() if name != headline}
+        self.gains = self.uncorrected | holm(others)
+        if headline:
+            self.gains = {headline: self.gains[headline]} | self.gains
         self.lengths = Lengths.of(runs_of(first), runs_of(second))
-        self.tested = self.gains["CIDEr-D"].p is not None
+        self.tested = any(gain.p is not None for gain in self.gains.values())
+
+    def verdict(self) -> str:
+        """A sentence on which system is better by the headline, and whether beyond chance."""
+        metric = self.headline.metric
+        gain = self.gains[metric]
+        if not self.headline.decides:
+            return "Neither is named the better."
+        if abs(gain.value) < 0.005:
+            return f"By {metric}, A and B are level."
+        leader = "B" if gain.value * direction(self.first[0], metric) > 0 else "A"
+        lead = f"By {metric}, {leader} is better by {abs(gain.value):.2f}"
+        if gain.p is None:
+            return f"{lead}."
+        chance = "which is beyond chance" if gain.beyond_chance else "but chance could explain that"
+        correction = ", not corrected for the other metrics" if self.headline.is_chosen else ""
+        return f"{lead}, {chance} (p {format_p(gain.p, '= ')}{correction})."
 
     def notes(self) -> list[str]:
-        notes = [TEST_NOTES if self.tested else FEW_VIDEOS]
+        notes = []
+        if self.headline.is_chosen or self.headline.unlike:
+            notes.append(f"{self.verdict()} {self.headline.note()}".strip())
+        notes.append(TEST_NOTES if self.tested else FEW_VIDEOS)
         lengths = self.lengths
         if lengths.differ:
             words = "{1:.1f} words a sentence against A's {0:.1f}".format(*lengths.words)
@@ -46,6 +74,7 @@ class Comparison:
             "differences": {name: gain.value for name, gain in self.gains.items()},
             "intervals": {name: [gain.low, gain.high] for name, gain in self.gains.items()},
             "signature": self.first[0].signature,
+            "headline": self.headline.metric if self.headline.decides else None,
             "seeds": [len(self.first), len(self.second)],
             "p_values": {name: gain.p for name, gain in self.uncorrected.items()},
             "p_holm": {name: gain.p for name, gain in self.gains.items()},
@@ -113,7 +142,7 @@ def _explained(first: Sequence[pd.DataFrame], second: Sequence[pd.DataFrame]) ->
     The gain less the gain without any penalty would not do: it is not 0 for two systems of one length.
     """
     if any("cider_unpenalised" not in run for run in (*first, *second)):
-        return None  # statistics that an earlier release stored
+        return None  # there are no references, or an earlier release stored the statistics
     dense = "videos" in first[0]
     overlap, penalised = (
         np.array([scale * np.mean([run[column] for run in runs], 0) for runs in (first, second)])  # (system, video)

@@ -124,14 +124,14 @@ class Protocol:
         return self._diversity().join(self._lengths()).assign(items=items.astype(float))
 
     def _lengths(self) -> pd.DataFrame:
-        """The words of each video's captions, and as many as a reference of each has on average."""
+        """Of each video's captions that have references: their number, their words, and their mean reference's."""
         split = plain_words if self.english else international_tokens
-        totals = {video.id: [0.0, 0.0] for video in self.videos}
+        totals = {video.id: np.zeros(3) for video in self.videos}
         for item in self.items:
             if item.caption.strip() and item.references not in ((), (NONSENSE,)):
-                totals[item.video][0] += len(split(item.caption))
-                totals[item.video][1] += fmean(len(split(text)) for text in item.references)
-        return pd.DataFrame.from_dict(totals, "index", columns=["caption_words", "reference_words"])
+                reference = fmean(len(split(text)) for text in item.references)
+                totals[item.video] += [1, len(split(item.caption)), reference]
+        return pd.DataFrame.from_dict(totals, "index", columns=["paired", "caption_words", "reference_words"])
 
     @cached_property
     def words(self) -> dict[str, list[list[str]]]:

@@ -35,6 +35,7 @@ _STANDARD_NAMES = ("BLEU", *ACCURACY, SODA)
 # own name first, and then under that of each column.
 BUILT_IN = {
     "SBERT": "vcap_lib.evaluation.sbert:Sbert",
+    "Grounded": "vcap_lib.evaluation.grounded:Grounded",
 }
 # Once for each class: a study looks its metrics up for every row, and one may load a model when it is made.
 _instance: Callable[..., Metric] = cache(lambda kind: kind())
@@ -105,7 +106,7 @@ def score(
     if references is None:
         require_no_references(metrics)
         listed = [Video(name, (Event(()),)) for name in sorted(events)]
-        if not listed:
+        if not any(events.values()):
             raise InputError("there is no caption to score")
         paired = NoReferences(events, listed)
     else:

@@ -9,6 +9,7 @@ from pathlib import Path
 from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.base.files import write_text
 from vcap_lib.evaluation.comparison import FEW_VIDEOS, Comparison, Lengths, format_p, mean_scores, runs_of
+from vcap_lib.evaluation.headline import direction
 from vcap_lib.evaluation.intervals import Estimate, difference, estimate, holm
 from vcap_lib.evaluation.scoring import Result, scored_on
 from vcap_lib.evaluation.soda import SODA
@@ -17,13 +18,12 @@ from vcap_lib.figures.latex import latex_table, pages
 THESIS_METRICS = ("METEOR", "BLEU-4", "CIDEr-D", "Vocabulary", "Length", "Div-1", "Div-2", "RE-4")
 PAPER_METRICS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D")
 DAGGER = "†"
-_GAIN = "CIDEr-D gain"
+_DETECTABLE = "Detectable gain"
 _ONE_PAGE = 20  # rows
 _LEFT_OUT_FIRST = ("Vocabulary", "Length", "Div-1", "Div-2", "RE-4", "Seeds")
 _DETECTABLE_NOTE = "A detectable gain is the smallest that a single comparison finds four times in five."
 _LENGTH_NOTE = "Length change: in words a video, where lengths differ by over 5%."
 _PENALTY_NOTE = "With it stands the part of the gain that comes of CIDEr-D's length penalty."
-_SIGNS = {"RE-4": -1, "Vocabulary": 0, "Length": 0}  # elsewhere, higher is better
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Table:
     best: frozenset[tuple[int, int]] = frozenset()  # the row and column of each cell whose first line is bold
     notes: str = ""  # how to read it
     marked: frozenset[str] = frozenset()  # the names of the rows that get a dagger, which the notes explain
+    headline: str = ""  # the metric that comes first, unless that is SODA_c or else CIDEr-D
 
     def markdown(self) -> str:
         def plain(text: str) -> str:
@@ -64,7 +65,8 @@ class Table:
 
     def first_gain(self) -> int:
         """The column at which the gains begin, or the number of columns."""
-        return next((at for at, name in enumerate(self.header) if name in (_GAIN, "F1 gain")), len(self.header))
+        gains = (at for at, name in enumerate(self.header) if name.endswith(" gain") and name != _DETECTABLE)
+        return next(gains, len(self.header))
 
     def _repr_html_(self) -> str:
         def cell(text: str, is_best: bool, tag: str = "td") -> str:
@@ -101,8 +103,8 @@ def with_only(table: Table, columns: Sequence[int]) -> Table:
 
 
 def main_first(table: Table) -> Table:
-    """The table with its main metric, SODA_c or else CIDEr-D, after the names, and the seeds after the scores."""
-    places = {SODA: -2, "CIDEr-D": -1, "Seeds": 1}
+    """The table with its main metric after the names, and the seeds after the scores."""
+    places = {SODA: -2, "CIDEr-D": -1, "Seeds": 1, table.headline: -3}
     gains = table.first_gain()
     scores = sorted(range(1, gains), key=lambda at: places.get(table.header[at], 0))
     return with_only(table, [0, *scores, *range(gains, len(table.header))])
@@ -198,15 +200,18 @@ def with_gains(
     baselines: Mapping[str, tuple[str, Sequence[Result]]],
     gains: Mapping[str, Estimate],
     correction: str,
+    metric: str = "CIDEr-D",
 ) -> Table:
-    """Add the systems' `gains` in CIDEr-D over their baselines. `correction` says what their p-values allow for."""
+    """Add the systems' `gains` in `metric` over their baselines. `correction` says what their p-values allow for."""
     tested = {name: gain for name, gain in gains.items() if gain.p is not None}
     lengths = {name: Lengths.of(runs_of(baselines[name][1]), runs_of(systems[name])) for name in tested}
     lengths = {name: each for name, each in lengths.items() if each.differ}
+    if metric != "CIDEr-D":
+        lengths = {name: replace(each, explained=None) for name, each in lengths.items()}
     columns = {
-        _GAIN: {name: with_interval("CIDEr-D", gain, "+") for name, gain in gains.items()},
+        f"{metric} gain": {name: with_interval(metric, gain, "+") for name, gain in gains.items()},
         "p (Holm)": {name: p_value(gain) for name, gain in tested.items()},
-        "Detectable gain": {name: f"{gain.detectable:.2f}" for name, gain in tested.items()},
+        _DETECTABLE: {name: number(metric, gain.detectable or 0) for name, gain in tested.items()},
         "Length change": {name: _length_cell(each) for name, each in lengths.items()},
         "over": {name: baselines[name][0] for name in gains},
     }
@@ -258,12 +263,6 @@ def best_of(systems: Mapping[str, Sequence[Result]], metric: str) -> list[str]:
     return [name for name, value in values.items() if value == max(values.values()) > min(values.values())]
 
 
-def direction(result: Result, metric: str) -> float:
-    """1 where a higher score is better, -1 where a lower one is, and 0 where neither is."""
-    stored = result.statistics.get(f"{metric}:sign")
-    return _SIGNS.get(metric, 1) if stored is None else stored.iloc[0]
-
-
 def number(metric: str, value: float, sign: str = "") -> str:
     decimals = 2
     if metric == "Vocabulary":
@@ -286,14 +285,18 @@ def comparison_table(comparison: Comparison, names: tuple[str, str], caption: st
     sides = {"A": comparison.first, "B": comparison.second}
     means = [mean_scores(results) for results in sides.values()]
     rows = []
-    metrics = sorted(comparison.gains, key=lambda metric: (metric != SODA, metric != "CIDEr-D"))
+    main = comparison.headline.metric
+    order = [main, SODA] if comparison.headline.is_chosen else [SODA, main]
+    metrics = sorted(comparison.gains, key=lambda metric: [*order, metric].index(metric))
     for metric in metrics:
         gain = comparison.gains[metric]
-        tests = [] if gain.detectable is None else [p_value(gain), number(metric, gain.detectable)]
+        tests = ["", ""] if comparison.tested else []
+        if gain.detectable is not None:
+            tests = [p_value(gain), number(metric, gain.detectable)]
         cells = [*(number(metric, each[metric]) for each in means), *with_interval(metric, gain, "+").split("\n")]
         rows.append([metric, *cells, *tests])
     places = {"A": 1, "B": 2}
     best = {(at, places[side]) for at, metric in enumerate(metrics) for side in best_of(sides, metric)}
-    header = ["Metric", *sides, "B minus A", "95% interval", "p (Holm)", "Detectable gain"][: len(rows[0])]
+    header = ["Metric", *sides, "B minus A", "95% interval", "p (Holm)", _DETECTABLE][: len(rows[0])]
     notes = f"A: {names[0]}. B: {names[1]}. The better score is in bold. {' '.join(comparison.notes())}"
     return Table(caption, header, rows, best=frozenset(best), notes=notes)

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from vcap_lib.base.errors import some
 from vcap_lib.base.files import write_text
 from vcap_lib.data.predictions import with_ids_of
+from vcap_lib.evaluation.headline import direction
 from vcap_lib.figures.tables import Table, cells_of, main_first, with_only
 from vcap_lib.report.chapters import chapter_titles
 from vcap_lib.report.leaderboard import BELOW_CONSTANT, Leaderboard, leaderboards
@@ -125,6 +126,7 @@ def _write_videos(page: Path, board: Leaderboard, first: str) -> str:
         about={name: _description(board, row) for name, row in runs.items()},
         report="index.html",
         folder_fps=rows[0].folder_fps,
+        headline=board.metric,
     )
     return what
 
@@ -132,9 +134,10 @@ def _write_videos(page: Path, board: Leaderboard, first: str) -> str:
 def _shown(board: Leaderboard, tables: dict[str, Table]) -> dict[str, Any]:
     """What the page needs for a board's plot and tables."""
     rows = _first_seeds(board)
+    worst = "lowest" if direction(board.rows[0].result, board.metric) > 0 else "highest"
     links = {}
     for name, row in rows.items():
-        state = {"system": _run_name(board, row), "metric": board.metric, "order": "lowest"}
+        state = {"system": _run_name(board, row), "metric": board.metric, "order": worst}
         if name in board.baselines:
             state["other"] = _run_name(board, rows[board.baselines[name]])
         links[name] = f"{_page(board)}#{urlencode(state)}"
@@ -145,7 +148,7 @@ def _shown(board: Leaderboard, tables: dict[str, Table]) -> dict[str, Any]:
     return {
         "board": board,
         "estimates": estimates,
-        "ticks": MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(lowest, max(highest, lowest + 1)),
+        "ticks": MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(lowest, highest if highest > lowest else lowest + 1),
         "links": links,
         "descriptions": {name: _description(board, row) for name, row in rows.items()},
         "tables": [_scores_and_gains(main_first(table)) for table in summaries],

@@ -8,13 +8,24 @@ from statistics import fmean
 
 import pandas as pd
 
-from vcap_lib.base.errors import InputError, some
+from vcap_lib.base.errors import InputError, some, unknown
 from vcap_lib.evaluation.comparison import Lengths, format_p, mean_scores, runs_of
+from vcap_lib.evaluation.headline import CIDER, Headline, direction
 from vcap_lib.evaluation.intervals import ENOUGH_VIDEOS, Estimate, difference, estimate, holm
+from vcap_lib.evaluation.metrics import DIVERSITY
 from vcap_lib.evaluation.scoring import Result, scored_on
 from vcap_lib.evaluation.soda import SODA
 from vcap_lib.evaluation.statistics import added_names
-from vcap_lib.figures.tables import DAGGER, Table, gain_notes, score_table, with_columns, with_gains, with_interval
+from vcap_lib.figures.tables import (
+    DAGGER,
+    Table,
+    gain_notes,
+    number,
+    score_table,
+    with_columns,
+    with_gains,
+    with_interval,
+)
 from vcap_lib.report.rows import Row, StudyInfo, scores_frame
 
 CONSTANT = "constant"  # the row that gives every video one caption
@@ -38,6 +49,9 @@ def leaderboards(study: StudyInfo, rows: Sequence[Row], split: str) -> list["Lea
         has_baseline = any(row.name == study.baseline for row in group)
         return group[0].protocol == study.protocol, has_baseline, group[0].result.coverage["reference_videos"]
 
+    scored = {metric: None for row in rows for metric in row.result.scores}
+    if study.headline and scored and study.headline not in scored:
+        raise unknown("headline", study.headline, scored)
     below: set[str] = set()
     for group in _alike(rows, "val"):
         below |= Leaderboard(study, group).not_above_constant()
@@ -65,7 +79,7 @@ def _alike(rows: Sequence[Row], split: str) -> list[list[Row]]:
 class Leaderboard:
     """The rows of one split that share their videos, references and protocol. Only such rows are ever compared.
 
-    `systems` holds each name's results by seed, from the highest score down. `suffix` sets the names of its files
+    `systems` holds each name's results by seed, from the best score down. `suffix` sets the names of its files
     apart from those of the main one, as "_2" or "_paragraph". `marked` names the systems that do not beat `constant`
     on validation, and so cannot lead.
     """
@@ -82,12 +96,19 @@ class Leaderboard:
         systems = defaultdict(list)
         for row in sorted(rows, key=lambda row: row.seed):
             systems[row.name].append(row.result)
-        self.systems = _ranked(systems, "CIDEr-D")
+        chosen = study.headline
+        if any(chosen not in row.result.scores for row in rows):
+            chosen = None  # SODA_c, say, under another protocol
+        models = {name: results for name, results in systems.items() if name != CONSTANT}
+        self.headline = Headline.of(models or systems, chosen)
+        self.systems = _ranked(systems, self.headline.metric)
         self.marked = [name for name in self.systems if name in marked]
         self._finders = {row.name for row in rows if row.finds_events}
-        self.metric = "CIDEr-D"  # the one that decides the lead
-        if self._finders and all(SODA in mean_scores(self.systems[name]) for name in self._finders):
-            self.metric = SODA
+        self._is_dense = bool(self._finders) and all(SODA in mean_scores(self.systems[each]) for each in self._finders)
+        self.metric = SODA if self._is_dense and not chosen else self.headline.metric  # it decides the lead
+        self._by_headline = self.metric == self.headline.metric
+        self._sign = direction(rows[0].result, self.metric)
+        self._dense_gains = list(dict.fromkeys([chosen or "F1", "F1", SODA]))
         self.baselines = {
             row.name: row.baseline for row in rows if row.baseline in self.systems and row.baseline != row.name
         }
@@ -110,7 +131,7 @@ class Leaderboard:
         return f"{name} {DAGGER}" if name in self.marked else name
 
     def estimates(self) -> dict[str, Estimate]:
-        """Each system's score in `metric` with its interval, from the highest down."""
+        """Each system's score in `metric` with its interval, from the best down."""
         ranked = _ranked(self.systems, self.metric)
         return {name: estimate(runs_of(results))[self.metric] for name, results in ranked.items()}
 
@@ -121,8 +142,10 @@ class Leaderboard:
         names = {row.name for row in self.rows if row.variant != CONSTANT}
         if CONSTANT not in self._finders:  # with the true events, it would win unfairly
             names -= self._finders
-        floor = mean_scores(self.systems[CONSTANT])[self.metric]
-        return {name for name in names if mean_scores(self.systems[name])[self.metric] <= floor}
+        if self._by_headline and not self.headline.decides:
+            names -= self.headline.unlike.keys()
+        floor = self._sign * mean_scores(self.systems[CONSTANT])[self.metric]
+        return {name for name in names if self._sign * mean_scores(self.systems[name])[self.metric] <= floor}
 
     def gain(self, first: Seeds, second: Seeds, metric: str = "CIDEr-D") -> Estimate:
         """`second` minus `first`, with the p-value that this comparison has wherever the study shows it.
@@ -146,9 +169,9 @@ class Leaderboard:
     @cached_property
     def _family(self) -> dict[Test, Estimate]:
         """The comparisons that are corrected together. A system that is listed under two names counts once."""
-        metrics = ["F1", SODA] if self.protocol == "dense" else []
+        metrics = list(self._dense_gains) if self.protocol == "dense" else []
         if self._has_caption_table:
-            metrics.append("CIDEr-D")
+            metrics.append(self.headline.metric)
         wanted = [(baseline, name, metric) for name, baseline in self.baselines.items() for metric in metrics]
         contest = self._contest()
         wanted += [(rival, contest[0], self.metric) for rival in contest[1:]]
@@ -170,11 +193,17 @@ class Leaderboard:
 
     def _contest(self) -> list[str]:
         """Who competes for the lead, best first. Rows with the true events would win unfairly."""
-        names = self._finders if self.metric == SODA else self.systems
+        names = self._finders if self._is_dense else self.systems
         return [name for name in _ranked(self.systems, self.metric) if name in names and name not in self.marked]
 
     def verdict(self) -> str:
-        """A sentence on which system leads, and whether beyond chance. Another names those that cannot lead."""
+        """A sentence on which system leads, and whether beyond chance. Others say what limits that."""
+        note = self.headline.note() if self._by_headline else ""
+        if self._by_headline and not self.headline.decides:
+            return f"On {self.coverage} of {self.study.name}, no leader is named. {note}"
+        return f"{self._verdict()} {note}".strip()
+
+    def _verdict(self) -> str:
         contest = self._contest()
         if not self.marked:
             return self._lead(contest)
@@ -189,17 +218,19 @@ class Leaderboard:
         metric = self.metric
         own = self.systems[leader]
         where = f"On {self.coverage} of {self.study.name}"
-        score = f"{mean_scores(own)[metric]:.1f} {metric}"
+        decimals = 3 if metric in DIVERSITY else 1
+        score = f"{mean_scores(own)[metric]:.{decimals}f} {metric}"
         if not rivals:
             return f"{where}, {leader} scores {score}, and there is no other system to compare it with."
         # The leader was picked for its score, so it has to beat every rival.
         gains = {rival: self.gain(self.systems[rival], own, metric) for rival in rivals}
         second = rivals[0]
-        if gains[second].value < 0.005:
+        margin = number(metric, abs(gains[second].value))
+        if not float(margin):
             return f"{where}, {leader} and {second} share the lead with {score}."
-        lead = f"{where}, {leader} leads with {score}, {gains[second].value:.2f} above {second}"
+        lead = f"{where}, {leader} leads with {score}, {margin} {'above' if self._sign > 0 else 'below'} {second}"
         lengths = Lengths.of(runs_of(self.systems[second]), runs_of(own))
-        if metric == "CIDEr-D" and lengths.differ and lengths.explained is not None:
+        if metric == CIDER and lengths.differ and lengths.explained is not None:
             lead += f" (they differ in length, and the length penalty gives {lengths.explained:+z.2f} of that)"
         if self._videos < ENOUGH_VIDEOS:
             return f"{lead}, but fewer than {ENOUGH_VIDEOS} videos are too few to rule out chance."
@@ -239,29 +270,37 @@ class Leaderboard:
         return found
 
     def table(self, names: Collection[str], metrics: Sequence[str], title: str = "", label: str = "scores") -> Table:
-        """Those of `names` that are rows here, with their gains in CIDEr-D and their published scores."""
+        """Those of `names` that are rows here, with their gains in the headline and their published scores."""
         shown = {name: results for name, results in self.systems.items() if name in names}
         published = {}
         if self._is_main and self.split == "test":
             published = {name: self.study.published[name] for name in names if name in self.study.published}
-        table = score_table(shown, "", _with_added(metrics, shown), published=published)
+        main = self.headline.metric
+        table = score_table(shown, "", _with_added([*metrics, main], shown), published=published)
         baselines = {name: (other, self.systems[other]) for name, other in self._baselines_of(shown).items()}
-        gains = {name: self.gain(theirs, shown[name]) for name, (_, theirs) in baselines.items()}
-        table = with_gains(table, shown, baselines, gains, _CORRECTION)
+        gains = {name: self.gain(theirs, shown[name], main) for name, (_, theirs) in baselines.items()}
+        if not self.headline.decides:
+            unlike = self.headline.unlike
+            gains = {name: gain for name, gain in gains.items() if not unlike.keys() & {name, baselines[name][0]}}
+        table = with_gains(table, shown, baselines, gains, _CORRECTION, main)
+        table = replace(table, headline=main if main != CIDER or self.headline.is_chosen else "")
+        table = with_columns(table, {}, [self.headline.note()])
         return self._described(table, title, label, self.study.published_note if published else "")
 
     def _dense_table(self, label: str) -> Table:
         """More events make a higher F1 easier, so their number stands beside it."""
-        systems = _ranked(self.systems, SODA)
-        metrics = [name for name in _DENSE_METRICS if any(name in each[0].scores for each in systems.values())]
-        table = score_table(systems, "", _with_added(metrics, systems))
+        main = self.headline.metric if self.headline.is_chosen else SODA
+        systems = _ranked(self.systems, main)
+        metrics = [name for name in (*_DENSE_METRICS, main) if any(name in each[0].scores for each in systems.values())]
+        table = replace(score_table(systems, "", _with_added(metrics, systems)), headline=main)
         baselines = self._baselines_of(systems)
-        columns: dict[str, dict[str, str]] = {"Events": {}, "F1 gain": {}, f"{SODA} gain": {}, "over": baselines}
+        columns: dict[str, dict[str, str]] = {"Events": {}, **{f"{each} gain": {} for each in self._dense_gains}}
+        columns["over"] = baselines
         for name, results in systems.items():
             columns["Events"][name] = f"{fmean(each.statistics['sentences'].mean() for each in results):.1f}"
         gains = []
         for name, other in baselines.items():
-            for metric in {"F1", SODA} & self._difference(systems[other], systems[name]).keys():
+            for metric in self._dense_gains & self._difference(systems[other], systems[name]).keys():
                 gain = self.gain(systems[other], systems[name], metric)
                 cell = with_interval(metric, gain, "+")
                 columns[f"{metric} gain"][name] = cell.replace("\n", "*\n") if gain.beyond_chance else cell
@@ -301,7 +340,7 @@ class Leaderboard:
     def listing(self) -> str:
         """The main scores of each row and seed, for a terminal."""
         metrics = _DENSE_METRICS if self.protocol == "dense" else ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D", "RE-4")
-        columns = ["variant", "seed", "split", *_with_added(metrics, self.systems)]
+        columns = ["variant", "seed", "split", *_with_added([*metrics, self.metric], self.systems)]
         frame = scores_frame(self.study.name, self.rows).filter(columns).round(2)
         frame["variant"] = frame["variant"].map(self.label)
         lines = [self.title, frame.to_string(index=False)]
@@ -320,7 +359,10 @@ def _caveats(row: Row) -> list[str]:
 
 
 def _ranked(systems: Mapping[str, list[Result]], metric: str) -> dict[str, list[Result]]:
-    return dict(sorted(systems.items(), key=lambda each: -mean_scores(each[1]).get(metric, 0)))
+    def badness(name: str) -> float:
+        return -direction(systems[name][0], metric) * mean_scores(systems[name]).get(metric, 0)
+
+    return {name: systems[name] for name in sorted(systems, key=badness)}
 
 
 def _with_added(metrics: Sequence[str], systems: Mapping[str, Seeds]) -> list[str]:

@@ -52,6 +52,7 @@ class StudyInfo:
     name: str
     protocol: str
     baseline: str | None = None
+    headline: str | None = None  # the metric that decides the lead, where the study chooses one
     description: str = ""
     notice: str = ""
     changed_settings: Sequence[str] = ()

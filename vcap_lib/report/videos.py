@@ -8,8 +8,8 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import write_text
 from vcap_lib.data.model import Event, Video
 from vcap_lib.data.predictions import Predictions, with_ids_of
+from vcap_lib.evaluation.headline import direction
 from vcap_lib.evaluation.scoring import Result
-from vcap_lib.figures.tables import direction
 from vcap_lib.report.media import screens
 from vcap_lib.report.templates import filled
 
@@ -27,6 +27,7 @@ def write_videos_page(
     about: Mapping[str, str] | None = None,
     report: str = "",
     folder_fps: float | None = None,
+    headline: str = "CIDEr-D",
 ) -> None:
     """The page opens on the first system's worst videos, with its gain over the second.
 
@@ -55,6 +56,7 @@ def write_videos_page(
         "systems": list(systems),
         "about": [(about or {}).get(name, "") for name in systems],
         "metrics": metrics,
+        "headline": headline,
         "directions": [directions[metric] for metric in metrics],
         "videos": rows,
     }
@@ -63,7 +65,12 @@ def write_videos_page(
 
 
 def write_comparison_page(
-    page: Path, references: Sequence[Video], a: Sequence[Seed], b: Sequence[Seed], files: Mapping[str, Path]
+    page: Path,
+    references: Sequence[Video],
+    a: Sequence[Seed],
+    b: Sequence[Seed],
+    files: Mapping[str, Path],
+    headline: str,
 ) -> None:
     """`vcap compare --html`. The page opens on B's gain over A, with the first file of each."""
     systems = {}
@@ -76,7 +83,9 @@ def write_comparison_page(
                 name = f"{side}{number}: {file.stem}"
                 systems[name] = predictions, result
                 about[name] = str(file)
-    write_videos_page(page, references, systems, files, title=f"{a[0][0].stem} and {b[0][0].stem}", about=about)
+    write_videos_page(
+        page, references, systems, files, title=f"{a[0][0].stem} and {b[0][0].stem}", about=about, headline=headline
+    )
 
 
 def _lines(events: Sequence[Event], most: int | None = None) -> list[list[object]]:

@@ -12,6 +12,7 @@ from vcap_lib.captioners.base import Captioner, Need, make_captioner
 from vcap_lib.data.predictions import Predictions
 from vcap_lib.decoding.scorers import SCORERS
 from vcap_lib.decoding.selectors import SelectorSettings
+from vcap_lib.evaluation.headline import with_headline
 from vcap_lib.models.settings import DISCRIMINATORS
 from vcap_lib.retrieval.bank import BankSettings
 from vcap_lib.study.settings import StudySettings, names_a_file
@@ -329,9 +330,8 @@ class Pipeline:
 
     def scores_of(self, captions: PredictionStage | Predictions, split: str, label: str) -> ScoreStage:
         settings = self.settings
-        return ScoreStage(
-            captions, self.listing, split, settings.protocol, settings.metrics, label, self.usable.streams
-        )
+        metrics = with_headline(settings.metrics, settings.headline)
+        return ScoreStage(captions, self.listing, split, settings.protocol, metrics, label, self.usable.streams)
 
     def targets(self) -> list[Stage]:
         scores = [self.scores(selector, split) for selector in self.selectors for split in self.settings.data.held_out]

@@ -66,6 +66,7 @@ def study_info(study: "Study", rows: Sequence[Row]) -> StudyInfo:
         name=study.name,
         protocol=settings.protocol,
         baseline=settings.baseline,
+        headline=settings.headline,
         description=settings.description,
         notice=settings.notice,
         changed_settings=study.assignments,

@@ -18,11 +18,11 @@ from vcap_lib.base.progress import duration, say
 from vcap_lib.base.settings import map_values
 from vcap_lib.cache.builder import WaitingForShards, require_current
 from vcap_lib.cache.stage import Stage, upstream
+from vcap_lib.evaluation.headline import direction
 from vcap_lib.evaluation.java import shared_meteor
 from vcap_lib.evaluation.scoring import scored_on
 from vcap_lib.figures.plots import sweep_figure
 from vcap_lib.figures.style import save_figure
-from vcap_lib.figures.tables import direction
 from vcap_lib.report.rows import Row, scores_frame
 from vcap_lib.study.check import require_java, require_ready
 from vcap_lib.study.drawing import draw_figures

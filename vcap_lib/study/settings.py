@@ -80,6 +80,7 @@ class StudySettings(Settings):
     also: list[str] = ["greedy"]
     protocol: Literal["sentence", "paragraph", "dense"] = "sentence"
     metrics: list[PartName] = []
+    headline: str | None = None  # the metric that leads the report, orders the tables and is tested
     depends_on: list[str] = []  # files and folders that the user's own parts read
 
     def captioner_options(self) -> dict[str, Any]:
