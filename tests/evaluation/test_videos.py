@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from bs4 import BeautifulSoup
 from PIL import Image
 from tiny import write_video
 
 from vcap_lib import InputError
+from vcap_lib.captioning import Model
 from vcap_lib.data import Event, Video
 from vcap_lib.evaluation import Metric, grounded, score
 from vcap_lib.features import spans
@@ -139,3 +141,24 @@ def test_the_commands_need_no_references(vcap, folder, model):
 def test_what_is_lacking_is_named(vcap, folder, arguments, words):
     status, _, error = vcap("score", *arguments.split())
     assert status == 2 and words in error
+
+
+def test_confidence_marks_the_false_sentence_in_every_format(vcap, model, monkeypatch):
+    def caption(self, file, *arguments):
+        return Video("v", (Event("A red <wall>. A blue sky.", 0, 2), Event("A blue sky.", 2, 4)), 4.0)
+
+    monkeypatch.setattr(Model, "caption", caption)
+    write_video(Path("v.mp4"), RED_THEN_BLUE)
+    command = "caption", "v.mp4", "--model", "small"
+    assert "A red <wall>. [100] A blue sky. [0?]\n" in vcap(*command, "--confidence")[1]
+
+    assert vcap(*command, "--format", "json", "--out", "out")[0] == 0
+    assert "confidence" not in Path("out/v.json").read_text()
+    for format in ("json", "html"):
+        assert vcap(*command, "--confidence", "--format", format, "--out", "out")[0] == 0
+    events = json.loads(Path("out/v.json").read_text())["results"]["v"]
+    assert [(event["confidence"], event["confidences"]) for event in events] == [(50, [100, 0]), (100, [100])]
+    page = BeautifulSoup(Path("out/v.html").read_text(), "html.parser")
+    assert [each.text for each in page.select(".sentence .doubtful")] == ["A blue sky."]
+    assert len(page.select(".doubted")) == 1 and "A red <wall>." in page.text
+    assert "75.00" in vcap("score", "out/v.json", "--videos", ".", "--metric", "Grounded")[1]

@@ -11,7 +11,8 @@ from PIL import ImageOps
 
 from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.base.progress import say
-from vcap_lib.data.model import Video
+from vcap_lib.captioning.confidence import scored_sentences
+from vcap_lib.data.model import Event, Video
 from vcap_lib.data.predictions import as_submission
 from vcap_lib.features.events import lanes
 from vcap_lib.features.frames import frames_at, picture, timed_frames
@@ -38,7 +39,7 @@ def render(
         return _page({Path(file): video for file, video in videos.items()}, beside)
     if format == "text":
         return "\n".join(
-            f"{file}\n" + "".join(f"  {_clock(e.start)} - {_clock(e.end)}  {e.sentences[0]}\n" for e in video.events)
+            f"{file}\n" + "".join(f"  {_clock(e.start)} - {_clock(e.end)}  {_with_scores(e)}\n" for e in video.events)
             for file, video in videos.items()
         )
     if len(videos) != 1:
@@ -52,6 +53,11 @@ def render(
 def paragraph(video: Video) -> str:
     """The sentences of all events, on one line."""
     return " ".join(word for event in video.events for word in event.sentences[0].split())
+
+
+def _with_scores(event: Event) -> str:
+    scored = (f"{text} [{score:.0f}{'?' if doubtful else ''}]" for text, score, doubtful in scored_sentences(event))
+    return " ".join(scored) or event.sentences[0]
 
 
 def _clock(seconds: float) -> str:
@@ -91,7 +97,7 @@ def _page(videos: Mapping[Path, Video], beside: Path | None) -> str:
                 lanes((event.start, event.end) for event in video.events),
             )
         )
-    return filled(Path(__file__).with_name("player.html"), players=players, clock=_clock)
+    return filled(Path(__file__).with_name("player.html"), players=players, clock=_clock, scored=scored_sentences)
 
 
 def _source(file: Path, video: Video, folder_rate: float, beside: Path | None) -> str:

@@ -42,12 +42,16 @@ def caption(
     columns: Annotated[
         str | None, typer.Option(metavar="start=KEY,end=KEY", help="Name the keys of a file of events.")
     ] = None,
+    confidence: Annotated[
+        bool, typer.Option("--confidence", help="Score each sentence against its frames, and mark the doubtful.")
+    ] = False,
     trust_code: Annotated[bool, typer.Option("--trust-code", help="Run the code that a saved model carries.")] = False,
 ) -> None:
     """Describe videos, with a timed sentence for each event."""
     if format in ("sidecar", "jsonl") and not out:
         raise InputError(f"--format {format} writes files. Add --out DIR, which may be the videos' own folder")
     from vcap_lib.captioning import Model
+    from vcap_lib.captioning.confidence import Confidence
     from vcap_lib.captioning.corpus import distinctly_named, find_videos
     from vcap_lib.captioning.labels import LabelFolder
 
@@ -62,15 +66,19 @@ def caption(
     else:
         wanted = distinctly_named(found)
     loaded = Model(model, tidy=True, trust_code=trust_code, **settings)
+    scorer = Confidence() if confidence else None
 
     def describe(video: "CorpusVideo") -> "Video":
         captioned = loaded.caption(video.file, events, encoding, columns, **options)
         if not captioned.events:
             say(f"{video.file}: blank or without any event, so there is nothing to describe")
+        elif scorer:
+            captioned = scorer.added_to(captioned, video.file)
         return replace(captioned, id=video.name)
 
     if folder:
-        provenance = _provenance(loaded, options, folder, events, encoding, columns)
+        scored_by = {"confidence": scorer.metric.signature} if scorer else {}
+        provenance = _provenance(loaded, options | scored_by, folder, events, encoding, columns)
         done = _label(wanted, describe, loaded.videos_at_once, folder, provenance)
     else:
         done = _print(wanted, describe, loaded.videos_at_once, format)

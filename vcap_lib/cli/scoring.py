@@ -14,7 +14,6 @@ from vcap_lib.base.outputs import OutputFolder, write_csv
 from vcap_lib.base.progress import say
 
 if TYPE_CHECKING:
-    from vcap_lib.data.columns import Columns
     from vcap_lib.data.model import Video
     from vcap_lib.data.predictions import Predictions
     from vcap_lib.evaluation import Result
@@ -50,6 +49,7 @@ class _Options:
     split: str | None
     ids: Path | None
     encoding: str | None
+    column_keys: str | None
     metrics: list[str]
     headline: str | None
     videos: Path | None
@@ -86,7 +86,9 @@ def score(
 
     for output in (per_video, html):
         _require_writable(output, [predictions, *(references or []), ids])
-    options = _Options(references or [], protocol, split, ids, encoding, metric or [], headline, videos, bool(html))
+    options = _Options(
+        references or [], protocol, split, ids, encoding, column_keys, metric or [], headline, videos, bool(html)
+    )
     scored = _score_files([predictions], options)
     (result,) = scored.results
     main = Headline.of({predictions.name: [result]}, headline)
@@ -140,7 +142,9 @@ def compare(
     first, second = _files(a), _files(b)
     for output in (latex, html):
         _require_writable(output, [*first, *second, *(references or []), ids])
-    options = _Options(references or [], protocol, split, ids, encoding, metric or [], headline, videos, bool(html))
+    options = _Options(
+        references or [], protocol, split, ids, encoding, column_keys, metric or [], headline, videos, bool(html)
+    )
     scored = _score_files([*first, *second], options)
     results = scored.results
     comparison = Comparison(results[: len(first)], results[len(first) :], headline)
@@ -238,17 +242,17 @@ def _score_files(files: list[Path], options: _Options) -> _Scored:
     if options.videos and not (looking or options.writes_page):
         raise InputError("--videos is for the page of videos, or a metric that looks at them. Add --html FILE or one")
 
-    with shared_meteor() as meteor:
-        if options.references:
-            meteor.start()
+    with shared_meteor():
         videos, systems = _read(files, options)
         scored = _Scored(videos, systems, {}, [])
-        reader = None
         if options.videos:
-            from vcap_lib.features.spans import SpanReader
             from vcap_lib.report.media import find_files
 
             scored.files = find_files((video.id for video in videos), options.videos)
+        reader = None
+        if looking:
+            from vcap_lib.features.spans import SpanReader
+
             reader = SpanReader(scored.files)
         truth = videos if options.references else None
         for file, predictions in zip(files, systems, strict=True):
@@ -266,15 +270,20 @@ def _read(files: list[Path], options: _Options) -> "tuple[list[Video], list[Pred
     """The videos to score, and each file's captions. Without references, those are the videos that any file has."""
     from vcap_lib.data import Event, Video, read_predictions
     from vcap_lib.data.annotations import read_ids, read_references
+    from vcap_lib.data.columns import Columns
     from vcap_lib.data.predictions import with_ids_of
 
+    columns = Columns(options.column_keys)
     if options.references:
-        videos = read_references(options.references, options.split, options.ids, options.encoding)
-        return videos, [read_predictions(file, [video.id for video in videos], options.encoding) for file in files]
+        videos = read_references(options.references, options.split, options.ids, options.encoding, columns)
+        systems = [read_predictions(file, videos, options.encoding, columns=columns) for file in files]
+        columns.require_found()
+        return videos, systems
     if options.split:
         raise InputError("--split chooses among the references. Without them, list the videos with --ids")
     listed = read_ids(options.ids, options.encoding) if options.ids else []
-    systems = [read_predictions(file, listed, options.encoding) for file in files]
+    systems = [read_predictions(file, listed, options.encoding, columns=columns) for file in files]
+    columns.require_found()
     ids = dict.fromkeys(listed)
     for predictions in () if listed else systems:
         ids |= dict.fromkeys(with_ids_of(predictions, ids))

@@ -36,6 +36,7 @@ class Event:
     start: float = 0.0
     end: float = math.inf
     statements: tuple[str, ...] = ()
+    confidence: tuple[float, ...] = ()  # where it was asked for, from 0 to 100 for each sentence of a model's caption
     id: str | None = field(default=None, compare=False)  # within its video; transcripts go by it
 
     def __repr__(self) -> str:

@@ -172,7 +172,9 @@ def as_submission(predictions: Predictions) -> dict[str, Any]:
 
     def entry(event: Event) -> dict[str, Any]:
         timestamp = {"timestamp": [event.start, event.end]} if math.isfinite(event.end) else {}
-        return {"sentence": event.sentences[0], **timestamp}
+        scores = list(event.confidence)
+        confidence = {"confidence": round(sum(scores) / len(scores), 1), "confidences": scores} if scores else {}
+        return {"sentence": event.sentences[0], **timestamp, **confidence}
 
     results = {name: [entry(event) for event in events] for name, events in predictions.items()}
     return {"version": "VERSION 1.0", "results": results, "external_data": {}}

@@ -53,11 +53,11 @@ class Grounded(Metric):
             self.vectors.clear()
         scores = []
         for batch in progress(list(batched(items, _ITEMS_AT_ONCE)), self.name):
-            captions = [list(map(_pieces, sentences_of(item.caption))) for item in batch]
-            self._embed(piece for sentences in captions for pieces in sentences for piece in pieces)
-            for item, sentences in zip(batch, captions, strict=True):
+            self._embed(text for item in batch for text in texts_of(item.caption))
+            for item in batch:
+                sentences = sentences_of(item.caption)
                 frames = item.features() if sentences else np.zeros(0)
-                scores.append([float(self._match(pieces, frames).mean()) for pieces in sentences])
+                scores.append([float(self._match(_pieces(each), frames).mean()) for each in sentences])
         return scores
 
     def _embed(self, texts: Iterable[str]) -> None:
@@ -76,6 +76,11 @@ def sentences_of(caption: str) -> list[str]:
     """Those that have a letter or a digit."""
     readable = caption.encode(errors="replace").decode()  # JSON can hold half a surrogate pair
     return [text for text in _BETWEEN_SENTENCES.split(readable.strip()) if any(map(str.isalnum, text))]
+
+
+def texts_of(caption: str) -> list[str]:
+    """What is embedded of a caption."""
+    return [piece for sentence in sentences_of(caption) for piece in _pieces(sentence)]
 
 
 def _pieces(sentence: str) -> list[str]:

@@ -105,8 +105,9 @@ class Protocol:
 
     def _items_for(self, metric: Metric, reader: "SpanReader | None") -> list[Item]:
         if metric.english_only and not self.english:
+            texts = "references" if self._references else "captions"
             raise InputError(
-                f"{metric.name} reads English alone, and the references are in another language. "
+                f"{metric.name} reads English alone, and the {texts} are in another language. "
                 'Leave it out; a study does so under --set "metrics=[]"'
             )
         if "references" in metric.needs:

@@ -70,7 +70,7 @@ def write_comparison_page(
     a: Sequence[Seed],
     b: Sequence[Seed],
     files: Mapping[str, Path],
-    headline: str,
+    headline: str = "CIDEr-D",
 ) -> None:
     """`vcap compare --html`. The page opens on B's gain over A, with the first file of each."""
     systems = {}
