@@ -37,7 +37,7 @@ def kept_arrays(name: str, fields: Iterable[str], make: Callable[[], Arrays]) ->
 
     with ExitStack() as held:
         with suppress(OSError, NotImplementedError):
-            held.enter_context(FileLock(_folder() / "lock", timeout=_LONGEST_WAIT))
+            held.enter_context(FileLock(folder() / "lock", timeout=_LONGEST_WAIT))
         if arrays := _use(name, fields):
             return arrays
         arrays = make()
@@ -75,7 +75,7 @@ def _digest(text: str) -> str:
     return blake2b(text.encode(errors="surrogatepass"), digest_size=12).hexdigest()
 
 
-def _folder() -> Path:
+def folder() -> Path:
     """Raises an OSError if the user has no home."""
     with suppress(RuntimeError):
         if (path := user_cache_path("vcap")).is_absolute():
@@ -85,7 +85,7 @@ def _folder() -> Path:
 
 def _names(prefix: str) -> list[str]:
     try:
-        return sorted(path.name.removesuffix(_SUFFIX) for path in _folder().glob(f"{prefix}*{_SUFFIX}"))
+        return sorted(path.name.removesuffix(_SUFFIX) for path in folder().glob(f"{prefix}*{_SUFFIX}"))
     except OSError:
         return []
 
@@ -93,7 +93,7 @@ def _names(prefix: str) -> list[str]:
 def _load(name: str, fields: Iterable[str]) -> Arrays | None:
     """These arrays of a file, or None if it is missing or damaged. It holds a checksum of each."""
     try:
-        with (_folder() / f"{name}{_SUFFIX}").open("rb") as file, np.load(file) as stored:
+        with (folder() / f"{name}{_SUFFIX}").open("rb") as file, np.load(file) as stored:
             return {field: stored[field] for field in fields}
     except Exception:  # numpy and zipfile answer damage with many kinds of error
         return None
@@ -102,16 +102,16 @@ def _load(name: str, fields: Iterable[str]) -> Arrays | None:
 def _use(name: str, fields: Iterable[str]) -> Arrays | None:
     """As `_load`, and the file becomes the last to be deleted."""
     with suppress(OSError):
-        os.utime(_folder() / f"{name}{_SUFFIX}")
+        os.utime(folder() / f"{name}{_SUFFIX}")
     return _load(name, fields)
 
 
 def _save(name: str, arrays: Arrays) -> None:
     """Write a file, and delete those that have gone unused longest until all fit in `MOST_BYTES`."""
     with suppress(OSError):
-        with replacing(_folder() / f"{name}{_SUFFIX}") as scratch:
+        with replacing(folder() / f"{name}{_SUFFIX}") as scratch:
             np.savez(scratch, allow_pickle=False, **arrays)
-        statuses = {path: path.stat() for path in _folder().glob(f"*{_SUFFIX}")}  # with killed processes' scratch files
+        statuses = {path: path.stat() for path in folder().glob(f"*{_SUFFIX}")}  # with killed processes' scratch files
         total = 0
         for path in sorted(statuses, key=lambda path: -statuses[path].st_mtime_ns):
             total += max(statuses[path].st_size, _LEAST_BYTES)

@@ -32,5 +32,6 @@ class Item:
     statements: tuple[str, ...] = ()  # of the references, where the annotations list them
     start: float = 0.0
     end: float = math.inf
+    sentences: tuple[tuple[str, ...], ...] = ()  # that a paragraph joins: the caption's, then each reference's
     pictures: Callable[..., list["Image.Image"]] = field(default=_not_asked_for, compare=False, repr=False)
     features: Callable[[], "np.ndarray"] = field(default=_not_asked_for, compare=False, repr=False)

@@ -207,12 +207,13 @@ class ParagraphProtocol(Protocol):
 
     def pair(self, predicted: list[Event], video: Video) -> Iterator[Item]:
         if len(video.events) == 1 and math.isinf(video.events[0].end):  # an untimed clip's captions are alternatives
-            paragraphs = _sentences(chain(*video.annotations))
+            paragraphs = [(text,) for text in _sentences(chain(*video.annotations))]
         else:
-            paragraphs = [" ".join(map(str.strip, _sentences(events))) for events in video.annotations]
-        caption = " ".join(event.sentences[0].strip() for event in predicted)
+            paragraphs = [tuple(map(str.strip, _sentences(events))) for events in video.annotations]
+        said = tuple(event.sentences[0].strip() for event in predicted)
         statements = tuple(each for event in chain(*video.annotations) for each in event.statements)
-        yield Item(video.id, caption, tuple(sorted(paragraphs)), statements=statements)
+        references = tuple(sorted(map(" ".join, paragraphs)))
+        yield Item(video.id, " ".join(said), references, statements=statements, sentences=(said, *paragraphs))
 
     def english_tokens(self, texts: Collection[str]) -> dict[str, str]:
         return {text: " ".join(re.findall("[A-Za-z]+", text)).lower() for text in texts}

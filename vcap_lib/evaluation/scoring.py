@@ -36,9 +36,11 @@ _STANDARD_NAMES = ("BLEU", *ACCURACY, SODA)
 BUILT_IN = {
     "SBERT": "vcap_lib.evaluation.sbert:Sbert",
     "Grounded": "vcap_lib.evaluation.grounded:Grounded",
+    **dict.fromkeys(["facts", "Fact-P", "Fact-R", "Fact-F"], "vcap_lib.evaluation.facts:Facts"),
 }
+_SERVED_FACTS = "facts:"  # and then the judge, as MODEL@ADDRESS
 # Once for each class: a study looks its metrics up for every row, and one may load a model when it is made.
-_instance: Callable[..., Metric] = cache(lambda kind: kind())
+_instance: Callable[..., Metric] = cache(lambda kind, *arguments: kind(*arguments))
 
 
 @dataclass(frozen=True)
@@ -190,6 +192,8 @@ def with_metric(
 
 def find_metric(given: MetricName) -> Metric:
     """The metric for a built-in name, `file.py:Name`, a class or an object."""
+    if isinstance(given, str) and given.startswith(_SERVED_FACTS):
+        return _instance(resolve_name(BUILT_IN["facts"]), given.removeprefix(_SERVED_FACTS))
     known = dict.fromkeys(_STANDARD_NAMES) | BUILT_IN
     found = look_up("metric", given, known) if isinstance(given, str | Part) else given
     if isinstance(given, str) and given in BUILT_IN:
@@ -203,6 +207,8 @@ def find_metric(given: MetricName) -> Metric:
 def beyond_the_standard[T](metrics: Iterable[T]) -> list[T]:
     """Each once. Naming a standard metric changes nothing."""
     listed = list(map(_own_name, metrics))
+    if any(isinstance(each, str) and each.startswith(_SERVED_FACTS) for each in listed):
+        listed = [each for each in listed if each != "facts"]  # which a headline such as Fact-F adds
     return [each for at, each in enumerate(listed) if each not in (*_STANDARD_NAMES, *listed[:at])]
 
 
@@ -247,7 +253,7 @@ def _signature(paired: Protocol, scores: dict[str, float]) -> str:
     def described(video: Video) -> list[str]:
         return sorted(
             json.dumps(
-                [(float(event.start), float(event.end), [text.split() for text in event.sentences]) for event in events]
+                [(float(event.start), float(event.end), [text.split() for text in event.sentences + event.statements]) for event in events]
             )
             for events in video.annotations
         )
