@@ -8,7 +8,6 @@ from vcap_lib.data import Event, Video
 from vcap_lib.evaluation import estimate, facts_judges, score, score_captions
 from vcap_lib.evaluation.facts import Facts
 from vcap_lib.evaluation.facts_statements import MOST_WORDS, statements
-from vcap_lib.evaluation.headline import with_headline
 from vcap_lib.evaluation.scoring import beyond_the_standard, find_metric, pair
 
 COLUMNS = ["Fact-P", "Fact-R", "Fact-F"]
@@ -62,7 +61,7 @@ def test_a_long_sentence_is_cut_between_clauses_and_loses_no_word():
     assert statements(f"{first}, {second}.") == [first, second]
     words = [f"w{at}" for at in range(1000)]
     parts = [each.split() for each in statements(" ".join(words))]
-    assert sum(parts, []) == words and max(map(len, parts)) <= MOST_WORDS
+    assert [word for part in parts for word in part] == words and max(map(len, parts)) <= MOST_WORDS
 
 
 def test_a_paragraph_keeps_its_sentences_apart_and_gains_nothing_by_silence_or_repeats(facts):
@@ -115,7 +114,7 @@ def test_a_served_judge_is_named_asked_once_and_never_guessed_for():
     assert [result.scores[each] for each in COLUMNS] == [50, 0, 0]
     assert result.signature.endswith(f"|{name}")
     assert [(each["model"], each["temperature"]) for each in server.requests] == [("tiny@v2", 0)] * 4
-    assert beyond_the_standard(with_headline([name], "Fact-F")) == [name]
+    assert beyond_the_standard([name, "Fact-F"]) == [name]
     with pytest.raises(InputError, match="MODEL@ADDRESS"):
         find_metric("facts:tiny")
 

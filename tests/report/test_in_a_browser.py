@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from tiny import write_video
@@ -13,12 +14,13 @@ from vcap_lib.captioning import render
 from vcap_lib.data import Event, Video
 from vcap_lib.data.demo import DemoSettings, render_demo
 from vcap_lib.evaluation import read_references, score
+from vcap_lib.evaluation.facts import Facts
 from vcap_lib.features.frames import open_picture
 from vcap_lib.report.chapters import write_chapter_pages
 from vcap_lib.report.index import write_index
 from vcap_lib.report.media import find_files
 from vcap_lib.report.rows import Row, StudyInfo
-from vcap_lib.report.videos import write_comparison_page
+from vcap_lib.report.videos import write_comparison_page, write_videos_page
 from vcap_lib.study.loading import packaged
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
@@ -62,6 +64,25 @@ def compared(folder, references, a, b, videos=None):
     files = find_files(a, videos) if videos else {}
     write_comparison_page(folder / "a #1/page.html", references, *sides, files)
     return (folder / "a #1/page.html").as_uri(), [result for ((*_, result),) in sides]
+
+
+def test_unsupported_and_missed_statements_are_marked_and_sorted_by(page, tmp_path):
+    facts = Facts()
+    facts.judge = SimpleNamespace(support=lambda questions: [0.2] * len(questions))  # only equal statements pass
+    truth = {"a": "a dog runs", "b": "a dog runs. a cat sits. <b>rain</b> falls", "c": "a dog runs fast"}
+    said = {"a": "a dog runs", "b": "a dog runs", "c": "a dog runs fast. a dog runs. <i>it</i> flies."}
+    references = [Video(name, (Event((text,)),)) for name, text in truth.items()]
+    predictions = {name: [Event((text,))] for name, text in said.items()}
+    result = score(predictions, references, "paragraph", meteor=False, metrics=[facts])
+    write_videos_page(tmp_path / "page.html", references, {"mine": (predictions, result)}, {}, title="Facts")
+    page.goto((tmp_path / "page.html").as_uri())
+    first = page.locator("article").first
+    page.select_option("#order", "unsupported")
+    assert first.locator(".caption").text_content() == said["c"]
+    assert first.locator(".unsupported").all_inner_texts() == ["a dog runs", "<i>it</i> flies"]
+    page.select_option("#order", "missed")
+    assert first.locator(".missed li").all_inner_texts() == ["a cat sits", "<b>rain</b> falls"]
+    assert first.locator(".unsupported").count() == 0
 
 
 def test_a_demo_video_is_decoded(page, tmp_path):

@@ -11,9 +11,11 @@ from vcap_lib.evaluation.items import Item
 from vcap_lib.evaluation.metrics import NONSENSE, Metric, Sums, ratio
 
 MOST_REFERENCES = 3  # whose statements a caption should cover
+SUPPORTED = 0.5  # below this, a statement is marked as unsupported or missed
 _MOST_REMEMBERED = 200_000
 
 type Sentences = tuple[str, ...]
+type Mark = dict[str, dict[str, float]]
 
 
 class Facts(Metric):
@@ -40,11 +42,13 @@ class Facts(Metric):
         recall = 100 * ratio(sums["covered"], sums["items"])
         return {"Fact-P": precision, "Fact-R": recall, "Fact-F": ratio(2 * precision * recall, precision + recall)}
 
-    def marks(self, items: Sequence[Item]) -> list[dict[str, dict[str, float]]]:
+    def marks(self, items: Sequence[Item]) -> list[Mark]:
         """For each item, the statements of its `caption` and of its `references`, with the other side's support."""
         asked = list(map(questions, items))
         support = self.support(question for sides in asked for side in sides.values() for question in side)
-        return [{name: {each.statement: support[each] for each in side} for name, side in sides.items()} for sides in asked]
+        return [
+            {name: {each.statement: support[each] for each in side} for name, side in sides.items()} for sides in asked
+        ]
 
     def support(self, asked: Iterable[Question]) -> dict[Question, float]:
         """From 0 to 1, how far each statement follows from its evidence."""
@@ -64,6 +68,15 @@ class Facts(Metric):
         if for_the_judge:
             self._answers.update(zip(for_the_judge, self.judge.support(for_the_judge), strict=True))
         return {question: self._answers[question] for question in wanted}
+
+
+def unsupported(marks: Sequence[Mark], side: str) -> list[str]:
+    """The statements of a video's `caption` or `references` that have too little support in each of its items."""
+    best: dict[str, float] = {}
+    for mark in marks:
+        for statement, support in mark[side].items():
+            best[statement] = max(support, best.get(statement, 0.0))
+    return [statement for statement, support in best.items() if support < SUPPORTED]
 
 
 def questions(item: Item) -> dict[str, list[Question]]:

@@ -253,7 +253,14 @@ def _signature(paired: Protocol, scores: dict[str, float]) -> str:
     def described(video: Video) -> list[str]:
         return sorted(
             json.dumps(
-                [(float(event.start), float(event.end), [text.split() for text in event.sentences + event.statements]) for event in events]
+                [
+                    (
+                        float(event.start),
+                        float(event.end),
+                        [text.split() for text in event.sentences + event.statements],
+                    )
+                    for event in events
+                ]
             )
             for events in video.annotations
         )

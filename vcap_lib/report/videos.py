@@ -3,11 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.files import write_text
 from vcap_lib.data.model import Event, Video
 from vcap_lib.data.predictions import Predictions, with_ids_of
+from vcap_lib.evaluation.facts import Facts, unsupported
+from vcap_lib.evaluation.facts_statements import as_sentence, statements
 from vcap_lib.evaluation.headline import direction
 from vcap_lib.evaluation.scoring import Result
 from vcap_lib.report.media import screens
@@ -41,12 +44,14 @@ def write_videos_page(
     videos = [video for video in references if any(video.id in each for each in figures)]
     said = [with_ids_of(predictions, (video.id for video in references)) for predictions, _ in systems.values()]
     shown = screens(videos, files, page.parent, folder_fps)
+    marks = [result.marks.get(Facts.name) for _, result in systems.values()]
     rows = [
         {
             "id": video.id,
             "screen": shown[video.id],
             "references": [_lines(events) for events in video.annotations],
             "captions": [_lines(each.get(video.id, []), 1) for each in said],
+            "facts": [_facts(found, video.id, each) for found, each in zip(marks, said, strict=True)],
             "scores": [[_number(value) for value in each.get(video.id, [])] for each in figures],
         }
         for video in videos
@@ -95,6 +100,27 @@ def _lines(events: Sequence[Event], most: int | None = None) -> list[list[object
         for event in events
         for sentence in event.sentences[:most]
     ]
+
+
+def _facts(marks: Mapping[str, list[Any]] | None, video: str, predictions: Predictions) -> dict[str, list[Any]] | None:
+    """The `missed` statements, and each predicted sentence in `parts`, of which every second one is unsupported."""
+    if marks is None:
+        return None
+    doubted = {as_sentence(each).lower() for each in unsupported(marks.get(video, []), "caption")}
+    parts = []
+    for event in predictions.get(video, []):
+        rest = event.sentences[0]
+        pieces = [""]
+        for statement in statements(rest):
+            before, _, rest = rest.partition(statement)
+            pieces[-1] += before
+            if as_sentence(statement).lower() in doubted:
+                pieces += [statement, ""]
+            else:
+                pieces[-1] += statement
+        pieces[-1] += rest
+        parts.append(pieces)
+    return {"parts": parts, "missed": unsupported(marks.get(video, []), "references")}
 
 
 def _number(value: float) -> float | None:
