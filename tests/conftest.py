@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,8 @@ from hypothesis import HealthCheck, settings
 from tiny import write_study
 
 from vcap_lib.evaluation.java import shared_meteor
+
+gc.set_threshold(20_000)  # as the command does
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)

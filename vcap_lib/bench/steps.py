@@ -20,10 +20,12 @@ from PIL import Image
 from vcap_lib.base.arrays import unit_length
 from vcap_lib.base.device import mixed_precision
 from vcap_lib.base.errors import InputError
+from vcap_lib.base.files import read_json, write_json
 from vcap_lib.base.progress import progress
 from vcap_lib.bench.measure import Measurement, race, timed
 from vcap_lib.bench.workloads import activitynet, first_file
-from vcap_lib.evaluation.java import java_command
+from vcap_lib.evaluation.java import PARAPHRASES, java_command
+from vcap_lib.evaluation.paraphrases import ParaphraseIndex
 from vcap_lib.features.backbones import load_backbone
 from vcap_lib.features.extraction import Clip, choose, chosen_frames, extract
 from vcap_lib.features.frames import Frames, picture, with_frames
@@ -206,17 +208,31 @@ def _python(*arguments: object) -> str:
     return done.stdout
 
 
-def score(data: Path, rounds: int = 3) -> Measurement:
+def _first_test_clips(file: Path, count: int, folder: Path) -> Path:
+    annotations = read_json(file)
+    videos = [video for video in annotations["videos"] if video["split"] == "test"][:count]
+    names = {video["video_id"] for video in videos}
+    sentences = [sentence for sentence in annotations["sentences"] if sentence["video_id"] in names]
+    write_json(folder / file.name, {"videos": videos, "sentences": sentences})
+    return folder / file.name
+
+
+def score(data: Path, clips: int | None = None, rounds: int = 3) -> Measurement:
+    """With `clips`, both read an annotation file that holds only so many test clips."""
     said, truth = (first_file(data, f"msrvtt-5k/{name}.json") for name in ("published/lstm_1", "videodatainfo"))
-    options = "--references", truth, "--split", "test", "--protocol", "sentence", "--json"
-    ours = partial(_python, "-m", "vcap_lib", "score", said, *options)
-    theirs = partial(_python, "-c", _PLAIN, said, truth)
-    our_seconds, their_seconds, printed, expected = race(ours, theirs, rounds)
+    ParaphraseIndex(PARAPHRASES)  # a machine builds it once
+    with tempfile.TemporaryDirectory() as folder:
+        if clips:
+            truth = _first_test_clips(truth, clips, Path(folder))
+        options = "--references", truth, "--split", "test", "--protocol", "sentence", "--json"
+        ours = partial(_python, "-m", "vcap_lib", "score", said, *options)
+        theirs = partial(_python, "-c", _PLAIN, said, truth)
+        our_seconds, their_seconds, printed, expected = race(ours, theirs, rounds)
     report = json.loads(printed)
     plain = json.loads(expected.splitlines()[-1])
     gap = max(abs(report["scores"][name] - value) for name, value in zip(_METRICS, plain, strict=True))
-    clips = report["coverage"]["reference_videos"]
-    work = f"{', '.join(_METRICS)} on {clips:,} test clips of MSR-VTT; vcap adds intervals"
+    count = report["coverage"]["reference_videos"]
+    work = f"{', '.join(_METRICS)} on {count:,} test clips of MSR-VTT; vcap adds intervals"
     return Measurement(
-        clips / our_seconds, clips / their_seconds, "clips/s", gap < 0.01, f"scores within {gap:.0e}", work
+        count / our_seconds, count / their_seconds, "clips/s", gap < 1e-9, f"scores within {gap:.0e}", work
     )

@@ -1,5 +1,6 @@
 """The `vcap` command. Each command imports its own work, so that scoring does not wait for torch."""
 
+import gc
 import sys
 
 import typer
@@ -32,6 +33,8 @@ for command in (
 
 def main() -> None:
     """Run the command that `sys.argv` names, and exit. Bad input gives one message and the status 2."""
+    # Imports make a million objects that last, and Python would search them for cycles again and again.
+    gc.set_threshold(20_000)
     try:
         app(prog_name="vcap")
     except (InputError, OSError) as error:

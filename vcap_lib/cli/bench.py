@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +15,10 @@ from vcap_lib.base.progress import say
 from vcap_lib.cli.scoring import AsJson
 from vcap_lib.cli.studies import Data
 
-_NAMES = "inference, train-generator, train-s2vt, train-transformer, sample-transformer, wmd, search, extract, frames and score"
+_NAMES = (
+    "inference, train-generator, train-s2vt, train-transformer, sample-transformer, "
+    "wmd, search, extract, frames, score and score-small"
+)
 
 
 def bench(
@@ -41,6 +45,7 @@ def bench(
         "extract": steps.extraction,
         "frames": steps.frames,
         "score": steps.score,
+        "score-small": partial(steps.score, clips=100),
     }
     for name in names or []:
         if name not in benchmarks:

@@ -5,10 +5,10 @@ Videos are resampled. Seeds are too few for that, so their spread enters through
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtrit
 
 from vcap_lib.base.errors import InputError
 from vcap_lib.evaluation.metrics import ACCURACY, Sums, accuracy, diversity, ratio
@@ -20,6 +20,7 @@ ENOUGH_VIDEOS = 30  # to resample
 LEVEL = 0.05
 POWER = 0.8
 _RESAMPLES_AT_ONCE = 100
+_NORMAL_REACH = NormalDist().inv_cdf(1 - LEVEL / 2)
 _PERCENTAGES = [name for name in (*ACCURACY, SODA, "Precision", "Recall", "F1") if name != "CIDEr-D"]
 _HIGHEST = dict.fromkeys(_PERCENTAGES, 100.0) | dict.fromkeys(["Div-1", "Div-2", "RE-4"], 1.0)
 _ROUNDING = 1e-9  # a difference this small comes of the order of addition
@@ -120,7 +121,7 @@ class _Spread:
         self.value = means[0]
         self._low, self._high = np.quantile(means[1:], [LEVEL / 2, 1 - LEVEL / 2], axis=0)
         # Standard errors from the videos, one for each side, since scores are skewed.
-        self._below, self._above = np.abs([self.value - self._low, self._high - self.value]) / -ndtri(LEVEL / 2)
+        self._below, self._above = np.abs([self.value - self._low, self._high - self.value]) / _NORMAL_REACH
         self._seeds = []
         for term in (term for term in terms if len(term) > 1):
             # Seeds also differ through the luck of each on each video, which resampling has counted already.
@@ -129,6 +130,8 @@ class _Spread:
 
     def _reach(self, error: np.ndarray, level: np.ndarray | float) -> np.ndarray:
         """From the value to one end of an interval. Each source of chance has its own quantile, and squares add."""
+        from scipy.special import ndtri, stdtrit  # scoring one system need not wait for this import
+
         z = ndtri(level / 2)
         beyond = (
             np.maximum(0, stdtrit(count - 1, level / 2) ** 2 * variance - z**2 * counted) / count

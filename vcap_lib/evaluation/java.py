@@ -30,6 +30,8 @@ _FIXED_LOCALE = ["-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF
 _NO_LOG = ["-XX:+IgnoreUnrecognizedVMOptions", "-Xlog:disable"]
 PARAPHRASES = Path(meteor.__file__).parent / "data" / "paraphrase-en.gz"
 _MOST_STARTS = 10  # with a part of the paraphrases; they take about as long as one with all
+# In a process that lives for seconds, Java's optimising compiler costs more than it saves.
+_QUICK_COMPILER = "-XX:TieredStopAtLevel=1"
 # A tag that is not closed within its caption could swallow the line break and run on into the next one.
 _OPEN_TAG = re.compile(r"<(?=[A-Za-z!?/])(?![^<>\"']*>)")
 _LETTER_BEYOND_LATIN = regex.compile(r"(?![\0-\u017e])[\p{L}\p{M}]")
@@ -58,7 +60,7 @@ def ptb_tokenize(texts: Iterable[str]) -> dict[str, str]:
     lines = "".join(_OPEN_TAG.sub("< ", " ".join(text.split())) + "\n" for text in distinct)
     arguments = ["-cp", ptbtokenizer.STANFORD_CORENLP_3_4_1_JAR, "edu.stanford.nlp.process.PTBTokenizer"]
     result = subprocess.run(
-        [*java_command(), *arguments, "-preserveLines", "-lowerCase"],
+        [*java_command(), _QUICK_COMPILER, *arguments, "-preserveLines", "-lowerCase"],
         input=lines.encode(errors="replace"),
         capture_output=True,
         cwd=Path(ptbtokenizer.__file__).parent,
@@ -90,7 +92,8 @@ class MeteorProcess:
 
     def statistics(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> list[list[float]]:
         """METEOR's own statistics of each caption."""
-        items = [list(map(_for_meteor, (*texts, caption))) for caption, texts in zip(captions, references, strict=True)]
+        distinct = map(dict.fromkeys, references)  # only the best reference counts
+        items = [list(map(_for_meteor, (*texts, caption))) for caption, texts in zip(captions, distinct, strict=True)]
         self._prepare(set(chain(*items)))
         # An empty reference must keep its field, and Java drops empty fields at the end of a line.
         answers = [self.ask(" ||| ".join(["SCORE", *fields]) + " ") for fields in progress(items, "METEOR")]
@@ -108,19 +111,19 @@ class MeteorProcess:
                 with NamedTemporaryFile(suffix=".gz") as table:
                     table.write(self._index.table_of(entries))
                     table.flush()
-                    self._start(Path(table.name))
+                    self._start(Path(table.name), _QUICK_COMPILER)
             else:
                 self._start(self._table)
         self._texts |= texts
         self._phrases = phrases
         self._entries = len(entries)
 
-    def _start(self, table: Path) -> None:
+    def _start(self, table: Path, *java_options: str) -> None:
         self.close()
         # Left to itself, METEOR escapes its table's path twice, and misses it where a folder's name has a space.
         options = ["-stdio", "-l", "en", "-norm", "-a", str(table)]
         self._process = subprocess.Popen(
-            [*java_command(), "-Xmx1G", "-jar", meteor.METEOR_JAR, "-", "-", *options],
+            [*java_command(), *java_options, "-Xmx1G", "-jar", meteor.METEOR_JAR, "-", "-", *options],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=Path(meteor.__file__).parent,

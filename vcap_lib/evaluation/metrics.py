@@ -1,6 +1,6 @@
 """What a metric is, and the standard ones: BLEU, METEOR, ROUGE-L, CIDEr-D and diversity.
 
-pycocoevalcap makes the statistics. Turning their sums into scores is done here, on arrays,
+The statistics are pycocoevalcap's. Turning their sums into scores is done here, on arrays,
 so that a thousand resamples cost one matrix product.
 """
 
@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
-from pycocoevalcap.cider.cider_scorer import CiderScorer
-from pycocoevalcap.rouge import rouge
 
 from vcap_lib.base.progress import progress
 from vcap_lib.evaluation.items import Item
 from vcap_lib.evaluation.java import shared_meteor
+from vcap_lib.evaluation.word_matches import cider_d, rouge_l
 
 type Sums = Mapping[str, Any]
 """Each statistic's sum, and the number of `items`. The standard metrics also take arrays of sums."""
@@ -126,9 +125,7 @@ class Rouge(Metric):
     name = "ROUGE-L"
 
     def statistics(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Sums:
-        scorer = rouge.Rouge()
-        items = zip(progress(captions, self.name), references, strict=True)
-        return {"rouge": [scorer.calc_score([caption], list(texts)) if caption else 0.0 for caption, texts in items]}
+        return {"rouge": list(map(rouge_l, progress(captions, self.name), references))}
 
     def score(self, sums: Sums) -> np.ndarray:
         return 100 * ratio(sums["rouge"], sums["items"])
@@ -139,14 +136,7 @@ class CiderD(Metric):
     reads_corpus = True
 
     def statistics(self, captions: Sequence[str], references: Sequence[Sequence[str]]) -> Sums:
-        if not any(text.strip() for texts in references for text in texts):
-            return dict.fromkeys(["cider", "cider_unpenalised"], np.zeros(len(captions)))
-        scorer = CiderScorer()
-        for caption, texts in zip(captions, references, strict=True):
-            scorer.cook_append(caption, texts)
-        scores = scorer.compute_score()[1]
-        scorer.sigma = np.inf  # of the penalty on a difference in length
-        return {"cider": scores, "cider_unpenalised": scorer.compute_cider()}
+        return dict(zip(["cider", "cider_unpenalised"], np.transpose(cider_d(captions, references)), strict=True))
 
     def score(self, sums: Sums) -> np.ndarray:
         return 100 * ratio(sums["cider"], sums["items"])
