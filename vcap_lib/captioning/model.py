@@ -1,29 +1,37 @@
 """A saved or pretrained model, from a video file to its timed sentences."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.hub import BUILT_IN, SMOL_500M
-from vcap_lib.captioners.base import Sizes, make_captioner
+from vcap_lib.base.settings import validated
+from vcap_lib.captioners.base import Captioner, Sizes, make_captioner
 from vcap_lib.captioning.proposers import Propose, named_proposer, within
 from vcap_lib.captioning.saved import BANKS, CODE, CONFIG, FREQUENCIES, WEIGHTS, ModelConfig, Tensors, read_model
 from vcap_lib.captioning.scenes import find_scenes, on_cuts
 from vcap_lib.captioning.spans import GivenEvents, joined
+from vcap_lib.captioning.speech import said_in, subtitles_beside
 from vcap_lib.captioning.video import FeatureExtractor, VideoFile
 from vcap_lib.data.model import Event, Video
+from vcap_lib.data.speech import lines_in
 from vcap_lib.decoding.decoder import Decoder
 from vcap_lib.decoding.selectors import SelectorSettings
 from vcap_lib.event_set import EventSet
 from vcap_lib.features.events import Span, Timeline
+from vcap_lib.features.whisper import Whisper, WhisperSettings
 from vcap_lib.models.adapters import ADAPTER_CONFIG
 from vcap_lib.models.discriminators import build_discriminator
 from vcap_lib.models.settings import DISCRIMINATORS
 from vcap_lib.retrieval.bank import Bank
 from vcap_lib.retrieval.retriever import Retriever
+from vcap_lib.retrieval.spoken import spoken_text
 from vcap_lib.text.cider import Cider, Frequencies
 from vcap_lib.text.sentences import polished
 from vcap_lib.text.vectors import load_vectors
@@ -42,10 +50,17 @@ class Model:
     stop, and blank stretches none. A run's model is not tidy unless that is asked for, so it says what its study said.
     A model that carries its author's own code is refused without `trust_code`, since opening it runs that code.
     With the setting `endpoint`, `folder` may be a model's name on that server. No other server is ever asked.
+    `whisper` changes how speech is recognised, as in {"model": "openai/whisper-base", "language": "en"}.
     """
 
     def __init__(
-        self, folder: str | Path | None = None, *, tidy: bool | None = None, trust_code: bool = False, **settings: Any
+        self,
+        folder: str | Path | None = None,
+        *,
+        tidy: bool | None = None,
+        trust_code: bool = False,
+        whisper: Mapping[str, Any] | None = None,
+        **settings: Any,
     ) -> None:
         source = folder or SMOL_500M
         endpoint = settings.get("endpoint")
@@ -65,7 +80,10 @@ class Model:
         self._extractor = self._load_extractor()
         self._proposer = self._load_proposer()
         self._retriever = self._load_retriever()
-        self._decoder = self._load_decoder()
+        self._decoder = self._load_decoder(self._captioner)
+        self._speech_decoder = self._load_speech_decoder()
+        changes = validated(TypeAdapter(WhisperSettings), whisper or {}, "whisper").model_dump(exclude_unset=True)
+        self._whisper = Whisper(self._config.whisper.model_copy(update=changes))
         self._given = GivenEvents()
 
     def caption(
@@ -74,13 +92,18 @@ class Model:
         events: str | Path | Sequence[tuple[float, float]] = "auto",
         encoding: str | None = None,
         columns: str | None = None,
+        speech: bool = False,
     ) -> Video:
         """`events` is "auto", "whole", a file of events, or pairs of start and end in seconds.
 
         "auto" asks the model's own proposer, or else goes by the video's scenes. `encoding` is for a file of events
         that is not Unicode, and `columns` names its keys, as in "start=t0,end=t1".
         The result's id is the file's stem, and each of its events has one sentence.
+
+        With `speech`, the model is given what is said in each event, from the video's subtitles if it has any and else
+        from Whisper. A model that learnt from speech always is.
         """
+        decoder = self._decoder_for(speech)
         path = Path(video).expanduser()
         given = self._given.spans(path, events, encoding, columns)
         file = self._open(path, finds_events=not given)
@@ -89,7 +112,9 @@ class Model:
         timed = []
         if spans:
             event_set = self._make_events(file, spans, skips_blanks=self._tidy and bool(given))
-            timed = self._describe(event_set, spans)
+            if decoder is self._speech_decoder:
+                event_set = self._with_speech(event_set, said_in(path, self._whisper, encoding), spans)
+            timed = self._describe(decoder, event_set, spans)
 
         if not given and (self._tidy or not self._proposer):
             timed = joined(timed)
@@ -100,6 +125,12 @@ class Model:
         files = [self._folder / name for name in (CONFIG, WEIGHTS, FREQUENCIES, BANKS, CODE)]
         return self._captioner.writing_key() | {"saved": [file for file in files if file.exists()], "tidy": self._tidy}
 
+    def speech_key(self, video: Path, speech: bool = False) -> dict[str, Any]:
+        """What `key` lacks for this video where speech is read."""
+        if self._decoder_for(speech) is not self._speech_decoder:
+            return {}
+        return {"subtitles": subtitles_beside(video), "whisper": dict(self._whisper.settings)}
+
     @property
     def videos_at_once(self) -> int:
         """How many threads may call `caption` together. Only a served model takes more than one."""
@@ -108,12 +139,24 @@ class Model:
 
     def usage(self) -> str | None:
         """A line on the requests, tokens and time of a served model, once it has been asked."""
-        return self._captioner.usage()
+        with_speech = self._speech_decoder.captioner.usage() if self._speech_decoder else None
+        return "\n".join(filter(None, dict.fromkeys([self._captioner.usage(), with_speech]))) or None
+
+    def _decoder_for(self, speech: bool) -> Decoder:
+        if not speech:
+            return self._decoder
+        if not self._speech_decoder:
+            raise InputError(
+                f"{self.name}: this model cannot read speech. "
+                "Use a pretrained model, or one that learnt from a study's `data.speech`"
+            )
+        return self._speech_decoder
 
     def _open(self, path: Path, finds_events: bool) -> VideoFile:
         """After the first pass. If features are sure to be needed, that pass extracts them."""
         file = VideoFile(path, self._extractor, finds_events)
-        if "features" in self._captioner.needs or (finds_events and not self._proposer and not file.is_short()):
+        reads_features = "features" in self._captioner.needs and self._config.read
+        if reads_features or (finds_events and not self._proposer and not file.is_short()):
             file.embed_video(next(iter(self._extractor.streams)))
         else:
             file.scan()
@@ -147,11 +190,22 @@ class Model:
         if skips_blanks:
             spans = [max(file.blanks.filled(span), key=lambda part: part[1] - part[0]) for span in spans]
         config = self._config
-        return file.events(spans, config.read, self._vocabulary, config.max_words, self._retriever, config.k_aux)
+        k_aux = config.k_aux if config.borrow_from == "banks" else None
+        events = file.events(spans, config.read, self._vocabulary, config.max_words, self._retriever, k_aux)
+        return replace(events, borrow_from=config.borrow_from)
 
-    def _describe(self, events: EventSet, spans: Sequence[Span]) -> list[Event]:
+    def _with_speech(self, events: EventSet, lines: Sequence[Event], spans: Sequence[Span]) -> EventSet:
+        """The events with the lines that are said in their spans, and with those lines' phrases if they are read."""
+        said = [lines_in(lines, *span) for span in spans]
+        events = replace(events, load_speech=lambda: said)
+        if self._config.k_aux and self._config.borrow_from == "speech":
+            vectors = load_vectors(self._word_vectors)
+            return replace(events, auxiliary=spoken_text(said, self._vocabulary.words, vectors))
+        return events
+
+    def _describe(self, decoder: Decoder, events: EventSet, spans: Sequence[Span]) -> list[Event]:
         """A sentence for each event, with the times of its span."""
-        (described,) = self._decoder.describe(events, events.split(None)).values()
+        (described,) = decoder.describe(events, events.split(None)).values()
         timed = []
         for event, (start, end) in zip(described, spans, strict=True):
             sentence = polished(event.sentences[0]) if self._tidy else event.sentences[0]
@@ -179,21 +233,32 @@ class Model:
         except (KeyError, RuntimeError):
             raise InputError(f"{self._folder / WEIGHTS}: does not hold the proposer that {CONFIG} describes") from None
 
+    @property
+    def _word_vectors(self) -> Path | None:
+        return self._folder / self._config.word_vectors if self._config.word_vectors else None
+
     def _load_retriever(self) -> Retriever | None:
         config = self._config
         if not config.retrieval:
             return None
         bank = Bank(sorted((self._folder / BANKS).glob("[0-9]*")))
-        vectors = self._folder / config.word_vectors if config.word_vectors else None
-        return Retriever(bank, config.retrieval, partial(load_vectors, vectors))
+        return Retriever(bank, config.retrieval, partial(load_vectors, self._word_vectors))
 
-    def _load_decoder(self) -> Decoder:
+    def _load_speech_decoder(self) -> Decoder | None:
+        """The model's own if that reads speech, and one for a pretrained model that does not. Otherwise None."""
+        if self._config.captioner != "vlm":
+            return self._decoder if self._config.reads_speech else None
+        if "speech" in self._captioner.needs:
+            return self._decoder
+        return self._load_decoder(self._captioner.adjusted({"speech": True}))
+
+    def _load_decoder(self, captioner: Captioner) -> Decoder:
         config = self._config
         widths = {name: len(self._extractor.moments[name][0]) for name in config.read}
         discriminators = {}
         try:
             sizes = Sizes(widths, len(self._vocabulary), config.max_words)
-            self._captioner.load(self._tensors.get("captioner", {}), lambda: sizes)
+            captioner.load(self._tensors.get("captioner", {}), lambda: sizes)
             for kind in DISCRIMINATORS:
                 if kind in config.selector.weights:
                     width = config.discriminator_widths.get(kind, config.discriminators.width)
@@ -205,7 +270,7 @@ class Model:
         except InputError as error:
             raise InputError(f"{self._folder / WEIGHTS}: {error}") from None
         cider = Cider(Frequencies.read(self._folder / FREQUENCIES)) if config.selector.needs_frequencies else None
-        return Decoder(self._captioner, config.selector, config.decoding, config.seed, discriminators, cider)
+        return Decoder(captioner, config.selector, config.decoding, config.seed, discriminators, cider)
 
 
 def saved_folder(name: str | Path) -> Path | None:

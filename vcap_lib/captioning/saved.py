@@ -20,6 +20,7 @@ from vcap_lib.base.weights import save_weights
 from vcap_lib.decoding.searches import DecodingSettings
 from vcap_lib.decoding.selectors import SelectorSettings
 from vcap_lib.features.streams import StreamSettings
+from vcap_lib.features.whisper import WhisperSettings
 from vcap_lib.models.discriminators import DiscriminatorSettings
 from vcap_lib.retrieval.retriever import RetrievalSettings
 
@@ -60,6 +61,7 @@ class ModelConfig(Settings):
     k_aux: int | None  # None where no network reads retrieved text
     borrow_from: Literal["banks", "speech"] = "banks"
     reads_speech: bool = False
+    whisper: WhisperSettings = WhisperSettings()
     word_vectors: str | None
     proposer: SavedProposer | None = None  # None for a model that was handed its events
     words: list[str]

@@ -33,6 +33,7 @@ def caption(
     format: Annotated[Format, typer.Option(help="What to write.")] = "text",
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write here, and skip what is finished.")] = None,
     prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="What to ask a pretrained model.")] = None,
+    speech: Annotated[bool, typer.Option("--speech", help="Tell the model what is said in each event.")] = False,
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting of a pretrained model.")
     ] = None,
@@ -57,6 +58,8 @@ def caption(
 
     settings = _settings(assignments or [], prompt=prompt, endpoint=endpoint)
     options: dict[str, Any] = {}  # of `Model.caption`. A result is finished only for these and the model's settings
+    if speech:
+        options["speech"] = True
     folder = LabelFolder(out.expanduser(), format) if out else None
     found = find_videos(videos, folder.path if folder else None)
     if folder:
@@ -117,16 +120,19 @@ def _provenance(
     from vcap_lib.captioning.spans import GivenEvents
 
     checksums = Checksums(folder.path / RESULTS / ".checksums.json")
-    settings = map_values(
-        model.key() | options, lambda each: checksums.of(each).hash if isinstance(each, Path) else each
-    )
+
+    def by_content(key: dict[str, Any]) -> dict[str, Any]:
+        return map_values(key, lambda each: checksums.of(each).hash if isinstance(each, Path) else each)
+
+    settings = by_content(model.key() | options)
     checksums.save()
     given = GivenEvents()
 
     def of_video(file: Path) -> Provenance:
         listed = given.spans(file, events, encoding, columns) or ()
         spans = events if events in ("auto", "whole") else [*map(list, listed)]
-        return Provenance(model.name, settings.get("prompt", ""), settings | {"events": spans})
+        speech = by_content(model.speech_key(file, options.get("speech", False)))
+        return Provenance(model.name, settings.get("prompt", ""), settings | speech | {"events": spans})
 
     return of_video
 

@@ -9,6 +9,7 @@ from vcap_lib.base.device import describe_device
 from vcap_lib.base.errors import InputError, some, unknown
 from vcap_lib.cache.stage import Stage, upstream
 from vcap_lib.data.model import Remarks, Video
+from vcap_lib.data.speech import WHISPER
 from vcap_lib.evaluation.java import java_command
 from vcap_lib.study.pipeline import Pipeline
 from vcap_lib.study.stages.banks import FileBankStage
@@ -56,6 +57,8 @@ def check(run: "Run") -> Iterator[str]:
 
     if missing:
         raise InputError(f"the study {study.name} lacks {some(line.partition(': ')[0] for line in missing)}")
+    speech = {unit._pipeline.speech.key: unit._pipeline.speech for unit in units if unit.settings.data.speech}
+    yield from (f"speech: {stage.coverage()}" for stage in speech.values())
     yield from _review_stages(run, run.pending(with_simple_baselines=False))
     yield from _review_videos(run, videos)
     java_command()
@@ -236,7 +239,7 @@ def _needed(pipeline: Pipeline) -> list[list[str]]:
         choices.append([settings.data.videos])
     for bank in settings.banks if pipeline.uses_bank else []:
         choices += [[bank.captions], [bank.shards], [bank.vectors, bank.images]]
-    choices.append([settings.data.speech])
+    choices.append([settings.data.videos if settings.data.speech == WHISPER else settings.data.speech])
     choices += [[settings.text.vectors], [settings.supervision.captions]]
     return [list(filter(None, names)) for names in choices if any(names)]
 

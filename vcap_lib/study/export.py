@@ -71,6 +71,7 @@ def export(pipeline: Pipeline, builder: Builder, variant: str, folder: Path) -> 
         k_aux=stage.events.k_aux,
         borrow_from=pipeline.borrow_from,
         reads_speech="speech" in needs or phrases_of_speech,
+        whisper=settings.whisper,
         word_vectors=word_vectors,
         proposer=saved_proposer,
         words=stage.events.vocabulary.vocabulary.words if stage.events.vocabulary else [],

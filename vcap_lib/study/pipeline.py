@@ -10,6 +10,7 @@ from vcap_lib.base.plugins import look_up
 from vcap_lib.cache.stage import Stage
 from vcap_lib.captioners.base import Captioner, Need, make_captioner
 from vcap_lib.data.predictions import Predictions
+from vcap_lib.data.speech import WHISPER
 from vcap_lib.decoding.scorers import SCORERS
 from vcap_lib.decoding.selectors import SelectorSettings
 from vcap_lib.evaluation.headline import with_headline
@@ -25,7 +26,7 @@ from vcap_lib.study.stages.proposals import ProposalStage, ProposerStage
 from vcap_lib.study.stages.retrieval import NeighbourStage, OrderStage, PhraseStage, SpokenPhraseStage
 from vcap_lib.study.stages.scores import ScoreStage
 from vcap_lib.study.stages.sources import Sources
-from vcap_lib.study.stages.speech import SpeechStage, TranscriptStage
+from vcap_lib.study.stages.speech import SpeechStage, SubtitleStage, TranscriptStage, WhisperStage
 from vcap_lib.study.stages.supervision import SupervisionStage
 from vcap_lib.study.stages.text import ClusterStage, FrequencyStage, VocabularyStage
 from vcap_lib.training.captioning import OBJECTIVES, ObjectiveSettings
@@ -160,7 +161,14 @@ class Pipeline:
         source = self.settings.data.speech
         if not source:
             raise InputError("this needs speech, and the study gives no `data.speech`")
-        return TranscriptStage(self.sources, source)
+        if source == WHISPER:
+            return WhisperStage(self.sources, self.settings.whisper)
+        path = self.sources.path(source)
+        if path.resolve() in {self.sources.path(name).resolve() for name in self.settings.data.text_files()}:
+            raise InputError(f"{path}: holds the true captions, so as `data.speech` it would give the answers away")
+        if path.is_file() or (path.suffix and not path.exists()):
+            return TranscriptStage(self.sources, source)
+        return SubtitleStage(self.sources, source)
 
     @cached_property
     def banks(self) -> list[BankStage]:

@@ -12,6 +12,7 @@ from vcap_lib.data.dataset import DataSettings
 from vcap_lib.decoding.searches import DecodingSettings
 from vcap_lib.decoding.selectors import SelectorSettings
 from vcap_lib.features.streams import StreamSettings
+from vcap_lib.features.whisper import WhisperSettings
 from vcap_lib.models.discriminators import DiscriminatorSettings
 from vcap_lib.models.generator import GeneratorSettings
 from vcap_lib.models.s2vt import S2vtSettings
@@ -56,6 +57,7 @@ class StudySettings(Settings):
     defaults: Literal["fitted", "published"] = "fitted"  # whether the data decides the training that is not set
     streams: dict[str, StreamSettings] = {}
     missing: Literal["skip", "error"] = "skip"
+    whisper: WhisperSettings = WhisperSettings()
     banks: list[BankSettings] = []
     retrieval: RetrievalSettings = RetrievalSettings()
     borrow_from: Literal["banks", "speech"] | None = None  # or else speech, if the study has any

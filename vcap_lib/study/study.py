@@ -99,6 +99,8 @@ class Study:
             defaults["variants"] = {run[0]: {}}
         elif not run and "vlm" in settings.model_fields_set:
             run = ["vlm"]
+        elif not run and settings.data.speech and "train" in settings.data.splits:
+            run = ["transformer-copy"]
         elif not run and not settings.systems:
             return {}  # its default variant then says what it lacks
         return defaults | {"run": run, "baseline": next(iter([*run, *settings.systems]), None)}
