@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 import pytest
+from chat_server import serving
 from PIL import Image
 from tiny import write_video
 from tiny_vlm import write_scenes, write_vlm
@@ -228,3 +229,17 @@ def test_set_reaches_a_pretrained_model_s_settings_and_each_counts_in_finished(t
     for setting, cause in [("frame=3", "Did you mean 'frames'"), ("frames", "KEY=VALUE"), ("tidy=no", "unknown")]:
         status, _, err = vcap(*command, "--set", setting)
         assert status == 2 and cause in err
+
+
+def test_a_server_gets_several_videos_at_once_and_a_rerun_asks_only_for_what_failed(tmp_path, vcap):
+    for at in range(4):
+        write_video(tmp_path / f"corpus/{at}.mp4", RED)
+    together = threading.Barrier(4, timeout=60)
+    with serving(lambda request: "A field." if together.wait() == 0 else "") as server:
+        command = ["caption", tmp_path / "corpus", "--out", tmp_path, "--format", "jsonl", "--events", "whole"]
+        command += ["--endpoint", server.url, "--model", "large"]
+        status, _, err = vcap(*command)
+        assert status == 2 and err.count(".mp4: ") == 3 and len(rows(tmp_path)) == 1
+        server.answer = lambda request: "A field."
+        assert vcap(*command, "--set", "concurrency=2")[0] == 0
+    assert len(server.requests) == 7 and [row["model"] for row in rows(tmp_path)] == ["large"] * 4

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageDraw
 
-from vcap_lib.captioning.scenes import SHORTEST_SCENE, Cuts, _first_rows, find_scenes
+from vcap_lib.captioning.cuts import SOFT, Cuts
+from vcap_lib.captioning.scenes import SHORTEST_SCENE, _first_rows, find_scenes
 from vcap_lib.captioning.spans import joined
 from vcap_lib.data import Event
 from vcap_lib.features.frames import Frame, timed_frames
@@ -52,9 +53,67 @@ def test_each_slide_that_is_held_starts_with_a_cut():
     assert list(cuts.found()) == [5, 10, 15]
 
 
+def cuts_of(pictures, rate=10):
+    frames = (
+        (at / rate, Frame(lambda square, shown=shown: shown, (at + 1) / rate)) for at, shown in enumerate(pictures)
+    )
+    list((cuts := Cuts()).noting(frames))
+    return list(cuts.found())
+
+
+def panning(seed, frames):
+    scenery = Image.fromarray(np.random.default_rng(seed).integers(0, 255, (6, 20, 3), np.uint8)).resize((800, 240))
+    return [scenery.crop((at // 2, 0, at // 2 + 320, 240)) for at in range(frames)]
+
+
+def test_a_change_of_slide_is_a_cut_beside_a_speaker_and_a_moving_pointer():
+    def slide(at):
+        picture = Image.new("RGB", (320, 180), "white")
+        draw = ImageDraw.Draw(picture)
+        draw.text((20, 20), ["Why bees matter", "The budget", "Thank you"][at // 30], "black", font_size=16)
+        draw.ellipse((260 + at % 7, 120, 300 + at % 7, 170), "brown")
+        draw.rectangle((100 + 20 * (at // 14), 100, 104 + 20 * (at // 14), 106), "black")
+        return picture
+
+    assert cuts_of(map(slide, range(90))) == [3, 6]
+
+
+@pytest.mark.parametrize("steps", [6, 10, 20])
+@pytest.mark.parametrize("through", [None, "black", "white"])
+def test_a_dissolve_or_a_fade_between_moving_shots_is_one_cut_at_its_middle(through, steps):
+    def shown(at, old, new):
+        share = float(np.clip((at - 40) / steps + 0.5, 0, 1))
+        if through is None:
+            return Image.blend(old, new, share)
+        return Image.blend(Image.new("RGB", old.size, through), old if share < 0.5 else new, abs(2 * share - 1))
+
+    assert cuts_of(map(shown, range(80), panning(0, 80), panning(1, 80))) == [pytest.approx(4, abs=0.25)]
+
+
+def test_a_dissolve_between_two_slides_of_one_design_is_a_cut():
+    slides = [panning(0, 1)[0] for _ in range(2)]
+    for slide, title in zip(slides, ["Why bees matter", "The budget"], strict=True):
+        ImageDraw.Draw(slide).text((20, 20), title, "white", font_size=30)
+    shown = (Image.blend(*slides, float(np.clip(at / 10 - 3.5, 0, 1))) for at in range(80))
+    assert cuts_of(shown) == [pytest.approx(4, abs=0.25)]
+
+
+def test_a_dark_shot_is_no_fade_and_a_long_pan_no_dissolve():
+    dark = [each.point(lambda level: level // 8) for each in panning(1, 30)]
+    assert cuts_of([*panning(0, 100), *dark, *panning(2, 30)]) == [10, 13]
+
+
 def test_flicker_is_no_cut():
     scores = {at / 25: 8.0 + at % 3 for at in range(50)} | {1.0: 40.0}
     assert Cuts(scores).found() == {1.0: 40.0}
+
+
+def test_the_frames_of_a_fade_have_no_say_in_the_scenes():
+    times = np.arange(12.0)
+    vectors = PLACES[times.astype(int) // 4]
+    vectors[[4, 8]] = 3 * PLACES[25]
+    scenes = find_scenes((0, 12), {4: SOFT, 8: SOFT}, lambda: Rows(vectors, times), pytest.fail, 1)
+    assert scenes == [(0, 4), (4, 8), (8, 12)]
 
 
 def test_short_shots_of_one_place_are_joined_and_the_borders_are_cuts():

@@ -120,9 +120,10 @@ class LabelFolder:
         if not stored or (stored.content, stored.provenance.settings) != (content, provenance.settings):
             self._write(video, Label(source, content, provenance, caption()))
             return True
+        has_file = stored.written.get(self._suffix) == self.format and (self.path / self.file_of(video)).exists()
         if stored.source != source:
             self._write(video, replace(stored, source=source, written={}))
-        elif stored.written.get(self._suffix) != self.format or not (self.path / self.file_of(video)).exists():
+        elif not has_file and self.format != "jsonl":
             self._write(video, stored)
         return False
 

@@ -13,9 +13,10 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.base.hub import BUILT_IN, SMOL_500M
 from vcap_lib.base.settings import validated
 from vcap_lib.captioners.base import Captioner, Sizes, make_captioner
+from vcap_lib.captioning.cuts import on_cuts
 from vcap_lib.captioning.proposers import Propose, named_proposer, within
 from vcap_lib.captioning.saved import BANKS, CODE, CONFIG, FREQUENCIES, WEIGHTS, ModelConfig, Tensors, read_model
-from vcap_lib.captioning.scenes import find_scenes, on_cuts
+from vcap_lib.captioning.scenes import find_scenes
 from vcap_lib.captioning.spans import GivenEvents, joined
 from vcap_lib.captioning.speech import said_in, subtitles_beside
 from vcap_lib.captioning.video import FeatureExtractor, VideoFile

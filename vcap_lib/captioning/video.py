@@ -14,7 +14,8 @@ from PIL import Image
 from vcap_lib.base.device import best_device
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.progress import progress, say
-from vcap_lib.captioning.scenes import SHORT_CLIP, Blanks, Cuts
+from vcap_lib.captioning.cuts import Cuts
+from vcap_lib.captioning.scenes import SHORT_CLIP, Blanks
 from vcap_lib.data.model import Event, Video
 from vcap_lib.event_set import EventSet, LazyFeatures
 from vcap_lib.features.backbones import Backbone, load_backbone
