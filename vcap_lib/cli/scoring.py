@@ -33,7 +33,7 @@ ColumnKeys = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Metrics = Annotated[
-    list[str] | None, typer.Option(metavar="NAME", help="Add a metric: SBERT, Grounded, or file.py:Name.")
+    list[str] | None, typer.Option(metavar="NAME", help="Add a metric: facts, Grounded, SBERT, or file.py:Name.")
 ]
 HeadlineName = Annotated[str | None, typer.Option(metavar="NAME", help="The score that comes first and decides.")]
 Videos = Annotated[Path | None, typer.Option(metavar="DIR", help="The videos or frames, for Grounded or --html.")]

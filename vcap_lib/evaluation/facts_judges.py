@@ -22,7 +22,7 @@ MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 REVISION = "a150876415327c80daeff35ca6f68f5ed8cf5c24"
 NEAREST = 3  # statements of the evidence, which the entailment model reads
 _CONTRADICTION, _ENTAILMENT = 0, 1  # among the model's logits
-_TEMPERATURE = 4.0
+_TEMPERATURE = 4.0  # the logits are far surer than people are
 _BATCH_SIZE = 16
 _MAX_TOKENS = 512
 _PROMPT = """Here is what is known about a video:
@@ -44,13 +44,14 @@ class EntailmentJudge:
     signature = f"{MODEL}@{REVISION[:8]}+{sbert.Sbert.signature}"
 
     def support(self, questions: Sequence[Question]) -> list[float]:
+        """The match of each statement's words, times the root of the chance of entailment against contradiction."""
         matches, pairs = nearest_evidence(questions)
         names = list(map(json.dumps, pairs))
         by_length = sorted(set(names), key=lambda name: (len(name), name))
         rows = user_cache.kept_rows("facts", f"{MODEL}@{REVISION}", by_length, _logits)
         logits = np.array([rows[name] for name in names], float)
         entailment = expit((logits[:, _ENTAILMENT] - logits[:, _CONTRADICTION]) / _TEMPERATURE)
-        return (matches * entailment).tolist()
+        return (matches * np.sqrt(entailment)).tolist()
 
 
 def nearest_evidence(questions: Sequence[Question]) -> tuple[np.ndarray, list[tuple[str, str]]]:
@@ -63,8 +64,8 @@ def nearest_evidence(questions: Sequence[Question]) -> tuple[np.ndarray, list[tu
     for evidence, statement in questions:
         own = np.array([vectors[word] for word in words[statement]]).T
         cosines = np.array([(np.array([vectors[word] for word in words[text]]) @ own).max(0) for text in evidence])
-        cosines = cosines.clip(0, 1)  # (evidence, word)
-        matches.append(cosines.max(0).mean())
+        cosines = cosines.clip(1e-3, 1)  # (evidence, word)
+        matches.append(np.exp(np.log(cosines.max(0)).mean()))  # geometric, so that one stray word tells
         # Rounding leaves ties to the order of the evidence, and not to the last bit of a product.
         nearest = np.argsort(-cosines.mean(1).round(4), kind="stable")[:NEAREST]
         pairs.append((" ".join(as_sentence(evidence[at]) for at in sorted(nearest)), as_sentence(statement)))
