@@ -12,7 +12,6 @@ from tiny_vlm import write_scenes
 from typer.testing import CliRunner
 
 from vcap_lib import InputError
-from vcap_lib.captioners.vlm import question_about
 from vcap_lib.captioning import Model
 from vcap_lib.cli import app
 from vcap_lib.study import Study
@@ -94,13 +93,12 @@ def test_samples_go_to_the_selectors_without_the_unusable_ones(open_study, serve
     assert len({each["seed"] for each in server.requests}) == 16
 
 
-def test_speech_stands_in_the_prompt_of_the_events_that_have_any(open_study):
-    unit = open_study().unit("first")
-    events = unit._pipeline.captioner.open_events(unit._builder)
-    events.load_speech = lambda: [["Chop it.", "Now fry."], []]
-    settings = unit.settings.vlm.model_copy(update={"speech": True})
-    asked = [question_about(events, number, settings).text for number in (0, 1)]
-    assert asked == ['What is said in the video: "Chop it. Now fry."\nFirst?', "First?"]
+def test_speech_stands_in_the_prompt_of_the_events_that_have_any(open_study, server, tmp_path):
+    (tmp_path / "said").mkdir()
+    (tmp_path / "said/two.srt").write_text("1\n00:00:00,200 --> 00:00:01,500\nChop it.\n")
+    said(open_study("data.speech=said", "vlm.speech=true").unit("first"))
+    asked = {(colour(each), prompt(each)) for each in server.requests}
+    assert asked == {("red", "First?"), ("blue", "First?"), ("blue", 'What is said in the video: "Chop it."\nFirst?')}
 
 
 def test_a_saved_model_asks_no_server_that_its_user_has_not_named(open_study, server, tmp_path):

@@ -176,7 +176,9 @@ class Chat:
                 return self._client.post("/chat/completions", body=request, cast_to=str)
         except openai.APIStatusError as error:
             status = error.status_code
-            said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
+            said = error.body
+            if isinstance(said, dict):
+                said = said.get("message") or said.get("detail") or said
             cause = f"answered with status {status}: {self._quoted(said)}"
             if status in (401, 403):
                 raise InputError(f"{self.endpoint} {cause}. Is its key in {KEY_VARIABLE}?") from None
