@@ -72,6 +72,7 @@ def test_a_run_without_a_record_is_run_again_in_place_and_loses_nothing(run, tmp
     out = tmp_path / "run"
     assert run()[0] == 0
     (out / RECORD).unlink()
+    (out / ".vcap-figures").unlink()
     shutil.rmtree(out / "tensorboard")
     add(out, "figures/mine.png", "tables/all_systems.tex")
     before = contents(out)

@@ -6,7 +6,6 @@ from math import ceil
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib import patheffects
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -142,6 +141,8 @@ def cluster_map(clusters: pd.DataFrame) -> Figure:
 
 def grid_figure(grid: pd.DataFrame, label: str) -> Figure:
     """`grid` has a row for each lambda and a column for each C. A cell that has not been run is NaN."""
+    import seaborn as sns
+
     figure = new_figure(2.4, 4.2)
     axes = figure.subplots()
     limits = {} if grid.notna().any(axis=None) else {"vmin": 0, "vmax": 1}

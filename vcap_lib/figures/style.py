@@ -3,7 +3,6 @@
 from pathlib import Path
 from textwrap import fill
 
-import seaborn as sns
 from cycler import cycler
 from matplotlib.figure import Figure
 
@@ -18,6 +17,8 @@ GREY = "#555555"
 
 def use_style() -> None:
     """Make the style matplotlib's default, for your own plots as well."""
+    import seaborn as sns  # it takes a second, and a run whose figures are current draws none
+
     settings = {
         "axes.prop_cycle": cycler(color=COLOURS, linestyle=LINES),
         "axes.spines.top": False,

@@ -8,7 +8,12 @@ from typing import TYPE_CHECKING
 import pandas as pd
 from matplotlib.figure import Figure
 
+from vcap_lib.base.code import checksum, library_code
 from vcap_lib.base.errors import InputError
+from vcap_lib.base.files import stamps, write_text
+from vcap_lib.base.versions import versions
+from vcap_lib.cache.stage import upstream
+from vcap_lib.cache.store import MANIFEST
 from vcap_lib.figures import (
     attention_figure,
     cross_entropy_figure,
@@ -28,10 +33,40 @@ if TYPE_CHECKING:
     from vcap_lib.study.study import Study
 
 _EXAMPLES = 3
+_RECORD = ".vcap-figures"
 
 
 def draw_figures(study: "Study", units: Sequence[Unit], rows: Sequence[Row]) -> None:
-    """`units` are the variants, each with one seed."""
+    """`units` are the variants, each with one seed. Nothing is drawn if the figures are those that it would draw."""
+    record = study.out / _RECORD
+    sources = _sources(study, units, rows)
+
+    def state() -> str:
+        return checksum(repr([sources, stamps(study.out / "figures")]).encode())
+
+    if not record.is_file() or record.read_text("utf-8", errors="replace") != state():
+        _draw(study, units, rows)
+        write_text(record, state())
+
+
+def _sources(study: "Study", units: Sequence[Unit], rows: Sequence[Row]) -> list[object]:
+    """All that the figures are made from."""
+    shown = [*units, *(row.unit for row in rows if not row.is_outside)]
+    stages = upstream([stage for unit in shown for stage in unit._pipeline.targets()])
+    files = [unit.file(video) for unit in units for video in unit.videos(_shown_split(unit))[:_EXAMPLES]]
+    return [
+        library_code(frozenset([__name__, Unit.__module__])),
+        versions(),
+        study.name,
+        repr(study.settings),
+        [(unit.variant, unit.seed) for unit in units],
+        [(row.name, row.seed, row.split, row.baseline, row.result.statistics.to_json()) for row in rows],
+        sorted(stamps(stage.folder / MANIFEST) for stage in stages),
+        [stamps(file) for file in files if file],
+    ]
+
+
+def _draw(study: "Study", units: Sequence[Unit], rows: Sequence[Row]) -> None:
     finding = [unit for unit in units if unit._pipeline.proposals]
     examples = [*_examples([unit for unit in units if unit not in finding]), *_timelines(finding)]
     insides = [each for unit in units for each in _insides(unit)]
