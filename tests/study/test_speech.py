@@ -31,7 +31,7 @@ def halves(timeline):
 
 
 def open_study(folder, speech, **changes):
-    file = write_study(folder, (8, 2, 2), selector="greedy", also=[], **changes)
+    file = write_study(folder, (8, 2, 2), also=[], **{"selector": "greedy"} | changes)
     return Study(file, out=folder / "run", settings=[f"data.speech={speech}"])
 
 
@@ -150,8 +150,8 @@ def test_a_study_without_streams_trains_on_speech_and_its_model_captions_a_file(
         (tmp_path / folder).mkdir()
         for name in "abd":
             (tmp_path / folder / f"{name}.srt").write_text(SRT.format("see the dog run", "and now the cat"))
-    study = filmed_study(tmp_path, "subs")
-    unit = study.unit("transformer-copy", overrides={"selector": None})
+    study = filmed_study(tmp_path, "subs", selector=None)
+    unit = study.unit("transformer-copy")
     assert unit.settings.selector == "beam"
     captioned = Model(unit.save_model(tmp_path / "saved")).caption(tmp_path / "videos" / "d.mp4", [(0, 2), (2, 4)])
     assert [each.sentences for each in captioned.events] == [each.sentences for each in unit.predictions("test")["d"]]
