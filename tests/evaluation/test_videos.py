@@ -12,7 +12,7 @@ from tiny import write_video
 from vcap_lib import InputError
 from vcap_lib.captioning import Model
 from vcap_lib.data import Event, Video
-from vcap_lib.evaluation import Metric, grounded, score
+from vcap_lib.evaluation import Item, Metric, grounded, score
 from vcap_lib.features import spans
 
 COLOURS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255)}
@@ -44,6 +44,7 @@ def model(monkeypatch, tmp_path):
     model = ColourModel()
     for module in (grounded, spans):
         monkeypatch.setattr(module, "load_backbone", lambda name: model)
+    monkeypatch.setattr(grounded, "MEAN_FRAME", np.zeros(3))
     monkeypatch.setattr(grounded, "hub_commit", lambda name: "0" * 40)
     monkeypatch.setattr("vcap_lib.evaluation.scoring._instance", lambda kind: kind())
     monkeypatch.chdir(tmp_path)
@@ -79,6 +80,16 @@ def test_a_long_caption_is_read_whole_and_an_empty_one_scores_nothing(model):
     scores = result.per_video().set_index("video")["Grounded"].to_dict()
     assert scores == pytest.approx({"true": 100, "false end": 100 * 20 / 21, "run on": 50, "empty": 0}, abs=1)
     assert model.pictures == 1
+
+
+def test_what_all_frames_and_all_texts_share_counts_for_less(monkeypatch):
+    monkeypatch.setattr(grounded, "MEAN_FRAME", np.array([1.0, 0, 0]))
+    metric = grounded.Grounded()
+    metric.vectors = dict.fromkeys(grounded.COMMON_SENTENCES, np.array([0, 2.0, 0]))
+    metric.vectors["it"] = np.array([0, 4.0, 3.0])
+    frames = np.array([[4.0, 0, 3.0], [1.0, 0, 0]])  # centred, the first is (1, 0, 2) and the text (0, 1, 2)
+    ((found,),) = metric.sentence_scores([Item("v", "it", (), features=lambda: frames)])
+    assert found == pytest.approx(100 / (1 + np.exp(-((0.4 + 0.8) / 2 - 0.14) / 0.065)))
 
 
 def test_sentences_end_at_stops_but_not_after_titles():

@@ -1,8 +1,12 @@
-"""Grounded: how well each sentence of a caption matches the frames of its span, by SigLIP. It needs no references."""
+"""Grounded: how well each sentence of a caption matches the frames of its span, by SigLIP. It needs no references.
+
+Some frames are near to all texts, and some texts to all frames. So each side first loses half of its kind's mean.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
 from itertools import batched
+from pathlib import Path
 
 import numpy as np
 import regex
@@ -16,8 +20,21 @@ from vcap_lib.evaluation.items import Item
 from vcap_lib.evaluation.metrics import Metric, Sums, ratio
 from vcap_lib.features.backbones import load_backbone
 
-DOUBTFUL = 50.0  # a sentence that scores less is marked
-_MIDDLE, _SPREAD = 0.06, 0.025
+DOUBTFUL = 100 / 3  # a sentence that scores less is marked. It stands for a rating of 2
+# The packaged model's mean of MSR-VTT's training frames, at the length 0.7, which is about that of a mean unit vector.
+MEAN_FRAME = np.load(Path(__file__).with_name("mean_frame.npy")).astype(np.float32)
+COMMON_SENTENCES = (
+    "A man is talking.",
+    "A woman is cooking in a kitchen.",
+    "Children are playing outside.",
+    "A dog runs across a field.",
+    "People are walking down a street.",
+    "Someone is holding an object.",
+    "A car drives along a road.",
+    "Two people are playing a game.",
+)
+# A logistic curve from the cosine to Flickr8k-Expert's ratings of 1 to 4, as 0 to 100. Fitted on the design half.
+_MIDDLE, _SPREAD = 0.14, 0.065
 _MOST_WORDS = 35  # of a text that surely fits SigLIP's 64 tokens
 _ITEMS_AT_ONCE = 16
 _MOST_REMEMBERED = 100_000
@@ -51,6 +68,7 @@ class Grounded(Metric):
         """For each item, a score from 0 to 100 for each of `sentences_of` its caption."""
         if len(self.vectors) > _MOST_REMEMBERED:
             self.vectors.clear()
+        self._embed(COMMON_SENTENCES)
         scores = []
         for batch in progress(list(batched(items, _ITEMS_AT_ONCE)), self.name):
             self._embed(text for item in batch for text in texts_of(item.caption))
@@ -65,11 +83,17 @@ class Grounded(Metric):
             self.vectors.update(zip(new, load_backbone(SIGLIP).embed_texts(new), strict=True))
 
     def _match(self, texts: Sequence[str], frames: np.ndarray) -> np.ndarray:
-        vectors = unit_length(np.stack([self.vectors[text] for text in texts]))
-        if frames.shape[1] != vectors.shape[1]:
+        """Each text's score. It may describe the whole span or one moment, so the best frame counts for half."""
+        if frames.shape[1] != len(MEAN_FRAME):
             raise InputError(f"{self.name} needs features of {SIGLIP}, and the stream's are {frames.shape[1]} wide")
-        cosines = vectors @ unit_length(frames).T
-        return 100 * expit((cosines.mean(1) - _MIDDLE) / _SPREAD)
+        text_vectors = unit_length(self._directions(texts) - self._directions(COMMON_SENTENCES).mean(0) / 2)
+        frame_vectors = unit_length(unit_length(frames) - MEAN_FRAME / 2)
+        cosines = text_vectors @ frame_vectors.T
+        cosine = (cosines.mean(1) + cosines.max(1)) / 2
+        return 100 * expit((cosine - _MIDDLE) / _SPREAD)
+
+    def _directions(self, texts: Sequence[str]) -> np.ndarray:
+        return unit_length(np.stack([self.vectors[text] for text in texts]))
 
 
 def sentences_of(caption: str) -> list[str]:
