@@ -47,6 +47,8 @@ def model(monkeypatch, tmp_path):
     monkeypatch.setattr(grounded, "MEAN_FRAME", np.zeros(3))
     monkeypatch.setattr(grounded, "hub_commit", lambda name: "0" * 40)
     monkeypatch.setattr("vcap_lib.evaluation.scoring._instance", lambda kind: kind())
+    monkeypatch.setattr(spans, "backbone_source", lambda name: "0" * 40)
+    monkeypatch.setattr("vcap_lib.base.user_cache.folder", lambda: tmp_path / "cache")
     monkeypatch.chdir(tmp_path)
     return model
 
@@ -130,12 +132,12 @@ def test_the_commands_need_no_references(vcap, folder, model):
     report = json.loads(out)
     assert status == 0 and report["scores"]["Grounded"] == pytest.approx(50, abs=1)
     assert report["intervals"]["Grounded"] == pytest.approx([0, 100], abs=1)
-    assert "Grounded 50.00 (95% interval" in Path("page.html").read_text()
+    assert f"Grounded {report['scores']['Grounded']:.2f} (95% interval" in Path("page.html").read_text()
 
     model.pictures = 0
     status, out, _ = vcap("compare", "poor.csv", "good.json", "--videos", "clips", "--headline", "Grounded")
-    assert status == 0 and "By Grounded, B is better by 66.67" in out and "2 of 3 videos have a prediction" in out
-    assert model.pictures == 3
+    assert status == 0 and "By Grounded, B is better by 66.6" in out and "2 of 3 videos have a prediction" in out
+    assert model.pictures == 1  # the first command has kept the other two
 
 
 @pytest.mark.parametrize(

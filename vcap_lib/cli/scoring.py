@@ -2,7 +2,7 @@
 
 import glob
 import json
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from vcap_lib.data.predictions import Predictions
     from vcap_lib.evaluation import Result
     from vcap_lib.evaluation.comparison import Comparison
+    from vcap_lib.features.spans import SpanReader
 
 PredictionFile = Annotated[Path, typer.Argument(help="Captions with ids, as JSON or a table, or one a line.")]
 Seeds = Annotated[str, typer.Argument(help="A file of captions; for several seeds 'a0.json,a1.json' or 'a*.json'.")]
@@ -249,11 +250,7 @@ def _score_files(files: list[Path], options: _Options) -> _Scored:
             from vcap_lib.report.media import find_files
 
             scored.files = find_files((video.id for video in videos), options.videos)
-        reader = None
-        if looking:
-            from vcap_lib.features.spans import SpanReader
-
-            reader = SpanReader(scored.files)
+        reader = _reader(scored.files) if looking else None
         truth = videos if options.references else None
         for file, predictions in zip(files, systems, strict=True):
             try:
@@ -264,6 +261,17 @@ def _score_files(files: list[Path], options: _Options) -> _Scored:
                 say(f"warning: {file}: {warning}")
             scored.results.append(result)
     return scored
+
+
+def _reader(files: dict[str, Path]) -> "SpanReader":
+    """It keeps the frames' vectors in the user's cache, so that a second system or a second try embeds none again."""
+    from vcap_lib.base import user_cache
+    from vcap_lib.features.spans import SpanReader
+
+    store = None
+    with suppress(OSError):
+        store = user_cache.folder() / "frames"
+    return SpanReader(files, store=store)
 
 
 def _read(files: list[Path], options: _Options) -> "tuple[list[Video], list[Predictions]]":

@@ -8,7 +8,7 @@ import typer
 
 from vcap_lib.base.errors import InputError
 from vcap_lib.base.progress import say
-from vcap_lib.cli.scoring import Encoding
+from vcap_lib.cli.scoring import Encoding, HeadlineName
 
 StudyName = Annotated[str, typer.Argument(help="A built-in study, or a YAML file.")]
 Data = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the study's files lie. [default: $VCAP_DATA]")]
@@ -41,6 +41,7 @@ def run(
         bool,
         typer.Option("--keep-results", help="Accept the stored results for the present code, as after an upgrade."),
     ] = False,
+    headline: HeadlineName = None,
     encoding: Encoding = None,
 ) -> None:
     """Train and score a study's variants, execute its notebooks, and write a report."""
@@ -55,6 +56,8 @@ def run(
     from vcap_lib.study.results import listings
     from vcap_lib.study.run import Run
 
+    if headline:
+        assignments = [*(assignments or []), f"headline={headline}"]
     opened = Study(study, data, out, assignments or [], encoding)
     if no_notebooks:
         work = Run(opened, variant or [], stop_before)

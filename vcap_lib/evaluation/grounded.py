@@ -4,7 +4,7 @@ Some frames are near to all texts, and some texts to all frames. So each side fi
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import batched
 from pathlib import Path
 
@@ -36,7 +36,6 @@ COMMON_SENTENCES = (
 # A logistic curve from the cosine to Flickr8k-Expert's ratings of 1 to 4, as 0 to 100. Fitted on the design half.
 _MIDDLE, _SPREAD = 0.14, 0.065
 _MOST_WORDS = 35  # of a text that surely fits SigLIP's 64 tokens
-_ITEMS_AT_ONCE = 16
 _MOST_REMEMBERED = 100_000
 # Captions are often in lower case, so any stop before a space ends a sentence, but for that of an initial or a title.
 _BETWEEN_SENTENCES = regex.compile(
@@ -68,19 +67,15 @@ class Grounded(Metric):
         """For each item, a score from 0 to 100 for each of `sentences_of` its caption."""
         if len(self.vectors) > _MOST_REMEMBERED:
             self.vectors.clear()
-        self._embed(COMMON_SENTENCES)
-        scores = []
-        for batch in progress(list(batched(items, _ITEMS_AT_ONCE)), self.name):
-            self._embed(text for item in batch for text in texts_of(item.caption))
-            for item in batch:
-                sentences = sentences_of(item.caption)
-                frames = item.features() if sentences else np.zeros(0)
-                scores.append([float(self._match(_pieces(each), frames).mean()) for each in sentences])
-        return scores
-
-    def _embed(self, texts: Iterable[str]) -> None:
-        if new := sorted(set(texts) - self.vectors.keys()):
+        texts = {*COMMON_SENTENCES, *(text for item in items for text in texts_of(item.caption))}
+        if new := sorted(texts - self.vectors.keys()):
             self.vectors.update(zip(new, load_backbone(SIGLIP).embed_texts(new), strict=True))
+        scores = []
+        for item in progress(items, self.name):
+            sentences = sentences_of(item.caption)
+            frames = item.features() if sentences else np.zeros(0)
+            scores.append([float(self._match(_pieces(each), frames).mean()) for each in sentences])
+        return scores
 
     def _match(self, texts: Sequence[str], frames: np.ndarray) -> np.ndarray:
         """Each text's score. It may describe the whole span or one moment, so the best frame counts for half."""

@@ -14,7 +14,7 @@ from vcap_lib.base.code import checksum
 from vcap_lib.base.errors import InputError, some
 from vcap_lib.base.files import replacing
 from vcap_lib.data.model import Event, Video
-from vcap_lib.features.backbones import load_backbone
+from vcap_lib.features.backbones import backbone_source, load_backbone
 from vcap_lib.features.frames import length_of, pictures_of_event
 
 ROWS = 4  # of a span's features
@@ -61,9 +61,10 @@ class SpanReader:
         """(rows, width), in order of time."""
         network = load_backbone(backbone)
         resized = map(network.resize, self.pictures(video, span, ROWS * network.window))
+        weights = _weights_of(backbone).encode()
         vectors = []
         for window in map(np.stack, batched(resized, network.window)):
-            name = checksum(backbone.encode() + window.tobytes())
+            name = checksum(weights + window.tobytes())
             if name not in self._vectors and not self._load(name):
                 self._keep(name, network.embed(window)[0])
             vectors.append(self._vectors[name])
@@ -78,7 +79,7 @@ class SpanReader:
     def _keep(self, name: str, vector: np.ndarray) -> None:
         self._vectors[name] = vector
         if self._store:
-            with replacing(self._store / f"{name}.npy") as scratch:
+            with suppress(OSError), replacing(self._store / f"{name}.npy") as scratch:
                 np.save(scratch, vector)
 
 
@@ -89,6 +90,13 @@ def events_in(video: Video, span: tuple[float, float]) -> list[int]:
     if math.isinf(end):
         return positions
     return [min(positions, key=lambda at: abs(video.events[at].start - start) + abs(video.events[at].end - end))]
+
+
+def _weights_of(backbone: str) -> str:
+    """What changes with a backbone's weights."""
+    source = backbone_source(backbone)
+    files = sorted(source.iterdir()) if isinstance(source, Path) else []
+    return ascii([backbone, source, [file.stat().st_ctime_ns for file in files]])
 
 
 def _layout_of(file: Path, video: Video) -> tuple[float, bool]:
