@@ -117,7 +117,8 @@ def each_video[R](
 
     faults: list[str] = []
     with _mapping(at_once) as mapped:
-        for video, outcome in progress(mapped(attempt, videos), "videos", len(videos)):
+        outcomes = mapped(attempt, videos)
+        for video, outcome in progress(outcomes, "videos", len(videos)) if len(videos) > 1 else outcomes:
             if not isinstance(outcome, Exception):
                 faults.clear()
                 yield video, outcome
