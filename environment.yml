@@ -37,6 +37,7 @@ dependencies:
   - pyyaml
   - cloudpickle
   - filelock
+  - platformdirs
   - typer
   - tqdm
   # Notebooks and figures
@@ -74,6 +75,8 @@ dependencies:
       # Backbones in int8
       - onnx
       - onnxruntime
+      # Finding speech before Whisper hears it
+      - silero-vad>=6.3
       # Slurm
       - submitit
       # Equations in the chapters' pages

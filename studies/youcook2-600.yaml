@@ -2,6 +2,7 @@ description: 600 YouCook2 videos, three steps each and one still a step. The ban
 notice: A subset of YouCook2; its scores match no published table
 sources:
   youcook2-600: a subset of YouCook2 with stills, which `vcap fetch` cannot get; docs/data.md gives its layout
+  youcook2-speech: YouCook2's recognised speech, which `vcap fetch youcook2-speech` downloads
 run: [attention-k1, advinf]
 defaults: published
 protocol: sentence
@@ -31,3 +32,17 @@ variants:
     retrieval: {pool: 30}
     selectors:
       best: {weights: {consensus: 0.1}}
+  attention-speech:
+    extends: attention-k1
+    description: The thesis's attention, over the phrases of the step's speech.
+    data: &speech {speech: youcook2-speech/videoid_2_subtitle_yc2c.json}
+  copy-both:
+    extends: advinf
+    description: The LSTM sees the still, and reads and may copy the speech.
+    data: *speech
+    generator: {copy_words: 120}
+    selector: greedy
+  copy-speech:
+    extends: copy-both
+    description: The LSTM reads and may copy the speech, and sees no picture.
+    streams: {appearance: null}
