@@ -46,7 +46,8 @@ class Vectors:
         """Those of the pairs of `video` and `caption` that have vectors, with their `cosine` and `Grounded`."""
         needed = [[caption, *texts_of(caption)] for caption in pairs["caption"]]
         self.add(chain(COMMON_SENTENCES, *needed), lambda texts: load_backbone(SIGLIP).embed_texts(texts))
-        pairs = pairs[pairs["video"].isin(list(frames)) & [self.known.keys() >= set(texts) for texts in needed]]
+        has_texts = np.array([all(text in self.known for text in texts) for texts in needed])
+        pairs = pairs[pairs["video"].isin(list(frames)) & has_texts]
         items = [
             Item(video, caption, (), features=partial(frames.__getitem__, video))
             for video, caption in zip(pairs["video"], pairs["caption"], strict=True)
