@@ -27,6 +27,7 @@ LOCK = ROOT / "environment.lock"
 STAMP = PREFIX / "built-from"
 OPTIONS = PREFIX / "built-with"
 LOCK_GLIBC = "2.28"
+FAISS_GPU = "faiss-gpu==1.15.1"
 
 
 def digest(text: str) -> str:
@@ -112,7 +113,7 @@ def install_from_pip(prefix: Path, wanted: list[str], cuda: bool) -> None:
     pip(prefix, "uninstall", "--quiet", "--yes", "faiss-cpu", "faiss-gpu")
     if cuda:
         try:
-            pip(prefix, "install", "--no-compile", "--only-binary=:all:", "faiss-gpu")
+            pip(prefix, "install", "--no-compile", "--only-binary=:all:", FAISS_GPU)
             wanted = [entry for entry in wanted if not entry.startswith("faiss-cpu")]
         except subprocess.CalledProcessError:
             print("faiss-gpu could not be installed here, so faiss-cpu takes its place.")

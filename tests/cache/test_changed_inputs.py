@@ -41,9 +41,9 @@ def add_video(folder, number, split="train"):
 def extracted(monkeypatch):
     names = []
 
-    def noting(orders):
+    def noting(orders, workers):
         names.extend(dict.fromkeys(clip.id for order in orders for clip in order.clips))
-        return extract_together(orders)
+        return extract_together(orders, workers)
 
     monkeypatch.setattr("vcap_lib.study.stages.features.extract_together", noting)
     return names
@@ -161,9 +161,9 @@ def test_a_machine_that_cannot_resolve_a_backbone_goes_by_the_commit_that_the_ca
 def test_features_that_are_being_extracted_are_not_removed(vcap, data, monkeypatch):
     answers = []
 
-    def removing(jobs):
+    def removing(jobs, workers):
         answers.append(vcap("cache", "features", "--remove", "--cache", data.parent / "vcap-cache")[2])
-        return extract_together(jobs)
+        return extract_together(jobs, workers)
 
     monkeypatch.setattr("vcap_lib.study.stages.features.extract_together", removing)
     assert len(steps(data)) == 2 and "stays" in answers[0]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from chat_server import serving
+from colour_model import write_function_model
 from PIL import Image
 from tiny import write_video
 from tiny_vlm import write_scenes, write_vlm
@@ -14,29 +15,9 @@ from tiny_vlm import write_scenes, write_vlm
 from vcap_lib import InputError
 from vcap_lib.captioning.corpus import CorpusVideo, each_video, find_videos
 from vcap_lib.captioning.labels import RESULTS, LabelFolder, Provenance
-from vcap_lib.captioning.model import PACKAGED
-from vcap_lib.captioning.saved import read_model, write_model
 from vcap_lib.data import Event, Video, read_predictions
-from vcap_lib.decoding.selectors import SelectorSettings
 
 RED, BLUE = [(200, 30, 30)] * 8, [(30, 30, 200)] * 8
-COLOUR = """
-def describe(event, noun):
-    with open("asked.log", "a") as log:
-        print(event.video, file=log)
-    red, green, blue = event.pictures()[0].getpixel((0, 0))
-    if green > 100:
-        raise KeyboardInterrupt if event.video == "stop" else RuntimeError("out of memory")
-    return f"a {'red' if red > blue else 'blue'} {noun}"
-"""
-
-
-def write_function_model(folder, noun="field"):
-    code = folder.with_suffix(".py")
-    code.write_text(COLOUR)
-    own = {"captioner": f"{code}:describe", "options": {"noun": noun}, "selector": SelectorSettings(search="greedy")}
-    own |= {"streams": {}, "read": [], "retrieval": None, "k_aux": None}
-    write_model(folder, read_model(PACKAGED)[0].model_copy(update=own), {}, {})
 
 
 def write_frames(folder, names=("1.png", "2.png")):
@@ -243,3 +224,12 @@ def test_a_server_gets_several_videos_at_once_and_a_rerun_asks_only_for_what_fai
         server.answer = lambda request: "A field."
         assert vcap(*command, "--set", "concurrency=2")[0] == 0
     assert len(server.requests) == 7 and [row["model"] for row in rows(tmp_path)] == ["large"] * 4
+
+
+def test_two_jobs_label_a_folder_and_go_on_past_a_broken_video(label, monkeypatch):
+    monkeypatch.setenv("OMP_WAIT_POLICY", "PASSIVE")  # which a run with jobs sets for good
+    Path("corpus/broken.mp4").write_text("not a video")
+    status, asked, err = label("--jobs=2")
+    assert (status, asked) == (2, ["clip", "clip"]) and "broken.mp4" in err
+    assert sidecars() == {"a/clip.txt": "A red field.", "b/c/clip.txt": "A blue field."}
+    assert label()[1] == []

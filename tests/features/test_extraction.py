@@ -1,3 +1,4 @@
+import multiprocessing
 from types import SimpleNamespace as Stub
 
 import h5py
@@ -13,7 +14,7 @@ from vcap_lib.base.int8 import infer_in_int8
 from vcap_lib.data import Event, Video
 from vcap_lib.features import import_features, load_backbone
 from vcap_lib.features.backbones import Siglip, bag_of_objects
-from vcap_lib.features.extraction import Clip, chosen_frames, extract
+from vcap_lib.features.extraction import Clip, DecodingWorkers, ExtractionJob, chosen_frames, extract, extract_together
 from vcap_lib.features.frames import picture
 from vcap_lib.features.streams import Rows, StreamSettings, event_steps
 from vcap_lib.study import Study
@@ -142,3 +143,21 @@ def test_siglip_features_agree_with_the_stored_ones_on_20_clips(real_data):
     )
     print(f"least cosine: {cosines.min():.5f}")
     assert cosines.shape == (20, 8) and cosines.min() > 0.99
+
+
+@pytest.mark.filterwarnings("ignore:.*fork", "ignore:.*worker processes")
+def test_the_workers_that_decode_are_kept_from_one_chunk_to_the_next(tmp_path):
+    clips = [Clip(str(at), write_video(tmp_path / f"{at}.mp4", range(at, 250, 60))) for at in range(5)]
+    backbone, settings = load_backbone(BACKBONE, 32), StreamSettings(backbone=BACKBONE, fps=4)
+    others = set(multiprocessing.active_children())
+    workers, processes = DecodingWorkers(2), []
+    for chunk in (clips[:3], clips[3:4], clips[4:]):
+        ((rows, _),) = extract_together([ExtractionJob(chunk, backbone, settings)], workers)
+        alone, _ = extract(chunk, backbone, settings)
+        assert rows.keys() == alone.keys()
+        for name in rows:
+            np.testing.assert_allclose(rows[name].vectors, alone[name].vectors, atol=1e-4)
+        processes.append(set(multiprocessing.active_children()) - others)
+    assert len(processes[0]) == 2 and processes[0] == processes[1] == processes[2]
+    del workers
+    assert not any(each.is_alive() for each in processes[0])

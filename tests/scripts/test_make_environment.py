@@ -35,13 +35,13 @@ def test_the_lock_gives_way_to_a_new_requirement_or_an_old_system_but_not_to_a_c
     assert usable("# a comment\n", "2.28") and not usable("  - wandb\n", "2.28") and not usable("", "2.17")
 
 
-@pytest.mark.parametrize(("has_wheel", "expected"), [(True, "faiss-gpu"), (False, "faiss-cpu==1")])
+@pytest.mark.parametrize(("has_wheel", "expected"), [(True, environment.FAISS_GPU), (False, "faiss-cpu==1")])
 def test_a_cuda_build_ends_with_one_faiss(monkeypatch, tmp_path, has_wheel, expected):
     installed = {"faiss-cpu"}
 
     def pip(_, verb, *arguments):
         names = {argument for argument in arguments if not argument.startswith("-")}
-        if verb == "install" and "faiss-gpu" in names and not has_wheel:
+        if verb == "install" and environment.FAISS_GPU in names and not has_wheel:
             raise subprocess.CalledProcessError(1, "pip")
         (installed.update if verb == "install" else installed.difference_update)(names)
 

@@ -10,10 +10,11 @@ import pytest
 from PIL import Image
 from tiny import BACKBONE, TRAINING, stories, write_video
 
-from vcap_lib.cache.builder import WaitingForShards
-from vcap_lib.study import Study
+from vcap_lib.cache.plan import plan
+from vcap_lib.study import Study, cluster
 from vcap_lib.study.loading import packaged
 from vcap_lib.study.results import tables
+from vcap_lib.study.run import Run
 
 SMALL = [f"{model}={json.dumps(TRAINING)}" for model in ("generator", "s2vt", "discriminators")] + [
     "decoding.samples=4",
@@ -76,18 +77,24 @@ def test_the_study_without_pixels_needs_no_video(activitynet, tmp_path):
     assert len(unit.predictions("test")) == 2 and not (tmp_path / "vcap-cache/features").exists()
 
 
-def test_two_shards_give_what_one_process_gives(activitynet, tmp_path, monkeypatch):
-    monkeypatch.setattr("vcap_lib.study.stages.predictions._VIDEOS_A_CHUNK", 1)
+def test_the_thesis_s_jobs_on_slurm(activitynet, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "_VIDEOS_A_TASK", 1)
+    study = Study("activitynet", activitynet, tmp_path / "run", [*THREE_SMALL_STREAMS, "seeds=[0, 1]"])
+    steps = plan(Run(study, ["attention-k1", "advinf"]).targets())
+    groups = cluster.grouped(steps, 3, {})
+    jobs = [
+        ("+".join(dict.fromkeys(stage.name for stage in each.stages)), each.uses_gpu, each.tasks) for each in groups
+    ]
+    assert ("features+bank", True, 3) in jobs, jobs
+    assert jobs.count(("captioner+samples+discriminator", True, 1)) == 4
+    assert jobs.count(("predictions", True, 2)) == jobs.count(("scores", False, 1)) == 4
+    assert len(jobs) <= 17 and sum(uses_gpu for _, uses_gpu, _ in jobs) == 9
 
-    def unit(home, shard=(0, 1)):
-        study = Study("activitynet", activitynet, tmp_path / home / "run", THREE_SMALL_STREAMS)
-        study._builder.shard = shard
-        return study.unit()
-
-    for number in (0, 1):  # the first waits for the other's features, and the second for the other's captions
-        with pytest.raises(WaitingForShards):
-            unit("two", (number, 2)).predictions("test")
-    assert unit("two", (0, 2)).predictions("test") == unit("one").predictions("test")
+    maker = {stage.key: group for group in groups for stage in group.stages}
+    for step in steps:
+        group = maker[step.stage.key]
+        assert {maker[key] for key in step.after} <= {group, *group.after}
+        assert group.after <= set(groups[: groups.index(group)])
 
 
 @pytest.mark.parametrize("name", ["msrvtt", "msrvtt-inception", "msvd"])

@@ -10,6 +10,7 @@ import pytest
 import torch
 from tiny import MINIATURE
 
+from vcap_lib.base import workers
 from vcap_lib.study import Study, jobs
 from vcap_lib.study.run import Run
 
@@ -52,21 +53,23 @@ def test_two_jobs_give_the_results_of_one(study_file, tmp_path, capfd):
     assert (tmp_path / "2/run/tensorboard/advinf.seed1/captioner").is_dir()
 
 
-def test_a_job_s_fault_ends_the_run_with_its_message(vcap, study_file, tmp_path, monkeypatch):
-    monkeypatch.setattr(jobs, "ProcessPoolExecutor", lambda count, _, *start: ThreadPoolExecutor(1, "", *start))
+def test_a_job_s_fault_stops_only_what_needs_its_stage(vcap, study_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
     monkeypatch.setattr(jobs, "_stages", {})
     for unwanted in ("speak_for", "_held"):  # a thread stands in for the process, and must leave this one as it is
         monkeypatch.setattr(jobs, unwanted, Mock())
-    options = ["--set=text.min_count=9999", "--variant=advinf", "--jobs=2"]
+    options = ["--set=text.min_count=9999", "--variant=attention-k1", "--jobs=2"]
     status, _, err = vcap("run", study_file, "--out", tmp_path / "run", "--no-notebooks", *options)
     assert status == 2 and err.endswith("Lower text.min_count\n")
+    assert "vocabulary has failed" in err and "making captioner" not in err
+    assert "making orders" in err.partition("has failed")[2]
 
 
 @pytest.mark.parametrize(("visible", "count", "cards"), [("", 0, [None] * 3), ("", 2, "010"), ("5,7", 2, "575")])
 def test_jobs_take_the_visible_gpus_in_turn(monkeypatch, visible, count, cards):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
-    assert jobs.cards_of_jobs(3) == list(cards)
+    assert workers.cards_of_jobs(3) == list(cards)
 
 
 def test_prepared_stages_are_trained_on_without_java_pyav_spacy_or_a_network(vcap, tmp_path):

@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,16 +15,15 @@ from vcap_lib.base.chat import NoAnswer
 from vcap_lib.base.code import require_unedited_library
 from vcap_lib.base.errors import InputError, some
 from vcap_lib.base.plugins import MAKE_AGAIN, Part
-from vcap_lib.base.progress import progress, say
+from vcap_lib.base.progress import progress, progress_bar, say
 from vcap_lib.cache.earlier import EarlierResult, earlier_results, keep
 from vcap_lib.cache.keys import digest
+from vcap_lib.cache.plan import Step, plan
 from vcap_lib.cache.stage import Stage, upstream
 from vcap_lib.cache.store import MANIFEST
 from vcap_lib.training.loop import Processes
 
-
-class WaitingForShards(Exception):
-    """This shard has done its chunks of a stage, and others have not done theirs yet."""
+type Seconds = dict[str, float]  # of each stage that was made, by `STAGE/KEY`
 
 
 @dataclass
@@ -31,13 +31,12 @@ class Builder:
     """It makes the stages that the cache lacks, and holds what belongs to one run and not to the cache."""
 
     curves: Path | None = None  # where TensorBoard's files go
-    shard: tuple[int, int] = (0, 1)  # this process's number from 0, and how many there are
     processes: Processes = field(default_factory=Processes)
     find_earlier: Callable[[Stage], list[EarlierResult]] = earlier_results
     refuses_edits: bool = True  # a run goes on with the code that it began with
     warns: bool = True
     titles: dict[str, str] = field(default_factory=dict)  # by key, the variant and seed that a stage is made for
-    seconds: dict[str, float] = field(default_factory=dict)  # of each stage that was made, by `STAGE/KEY`
+    seconds: Seconds = field(default_factory=dict)
     said: set[str] = field(default_factory=set)
     # The variables that a part has changed itself, as by loading a model, under a hash of all the values it left.
     own_changes: dict[str, set[str]] = field(default_factory=dict)
@@ -59,43 +58,78 @@ class Builder:
         self.build([stage])
         return stage
 
-    def build(self, stages: Iterable[Stage | None]) -> None:
-        """Make these stages and what they need, unless the cache has them."""
+    def build(
+        self, stages: Iterable[Stage | None], start: Callable[[Stage], Future[Seconds]] | None = None, jobs: int = 1
+    ) -> None:
+        """Make these stages and what they need, unless the cache has them.
+
+        `start` hands a stage to one of `jobs` other processes. A stage that fails there, or that lacks a server's
+        answers, stops only the stages that need it, and its fault is raised at the end.
+        """
         wanted = list(filter(None, stages))
         if self.refuses_edits:
             require_current(wanted)
-        unanswered: dict[str, str] = {}
-        self._build_all(wanted, unanswered)
-        if unanswered:
-            advice = "All other answers are stored, and a rerun asks only for these"
-            raise NoAnswer("\n".join([*unanswered.values(), advice]))
+        steps = plan(wanted)
+        for step in steps:
+            if not step.is_finished:
+                step.stage.validate()
+        faults = self._follow(steps, start, jobs)
+        for fault in faults.values():
+            if not isinstance(fault, NoAnswer):
+                raise fault
+        if faults:
+            lines = [f"{self.title(stage)} has no {stage} for these videos:{fault}" for stage, fault in faults.items()]
+            raise NoAnswer("\n".join([*lines, "All other answers are stored, and a rerun asks only for these"]))
 
-    def _build_all(self, stages: Iterable[Stage], unanswered: dict[str, str]) -> None:
-        """It goes on to the other stages while one waits for shards, or lacks a server's answers.
+    def _follow(
+        self, steps: Sequence[Step], start: Callable[[Stage], Future[Seconds]] | None, jobs: int
+    ) -> dict[Stage, BaseException]:
+        """Take each step once those before it are made. Returns the stages that have failed."""
+        waiting = list(steps)
+        running: dict[Future[Seconds], Stage] = {}
+        made: set[str] = set()
+        faults: dict[Stage, BaseException] = {}
 
-        `unanswered` gains the key of each stage that lacks some, with a message.
-        """
-        waiting = None
-        for stage in stages:
-            if stage.key in unanswered:
-                continue
+        def complete(stage: Stage, is_finished: bool) -> None:
             try:
-                if not stage.is_finished():
-                    stage.validate()
-                    stage.cache.checksums.save()
-                    self._build_all(stage.inputs, unanswered)
-                    if not unanswered.keys().isdisjoint(each.key for each in upstream([stage])):
-                        continue
-                    with self.watching_inputs(stage):
-                        self._make(stage)
-                self._build_all(stage.reads, unanswered)
-                self.say_once(f"warning: {line}" for line in stage.warnings())
-            except WaitingForShards as error:
-                waiting = error
+                if not is_finished:
+                    self.make(stage)
             except NoAnswer as error:
-                unanswered[stage.key] = f"{self.title(stage)} has no {stage} for these videos:{error}"
-        if waiting:
-            raise waiting
+                faults[stage] = error
+                return
+            made.add(stage.key)
+            self.say_once(f"warning: {line}" for line in stage.warnings())
+
+        with progress_bar(0, len(steps), shown=jobs > 1) as bar:
+            while (step := next((each for each in waiting if each.after <= made), None)) or running:
+                if step and len(running) < jobs:
+                    waiting.remove(step)
+                    if start and not step.is_finished:
+                        running[start(step.stage)] = step.stage
+                    else:
+                        complete(step.stage, step.is_finished)
+                    continue
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    stage = running.pop(future)
+                    fault = future.exception()
+                    if isinstance(fault, BrokenExecutor | KeyboardInterrupt):
+                        raise fault
+                    if fault:
+                        say(f"{stage} has failed, and the stages that do not need it go on: {fault}")
+                        faults[stage] = fault
+                    else:
+                        self.seconds |= future.result()
+                        complete(stage, is_finished=False)
+                bar.set_description_str(f"{len(made)} of {len(steps)} stages", refresh=False)
+                bar.update(len(made) - bar.n)
+        return faults
+
+    def make(self, stage: Stage) -> None:
+        """Make one stage whose inputs are there, unless another process has done so."""
+        if not stage.is_finished():
+            stage.cache.checksums.save()
+            with self.watching_inputs(stage):
+                self._make(stage)
 
     def keep_results(self, stages: Iterable[Stage]) -> int:
         """Accept what other code has stored for these stages and their inputs. Returns for how many there was any."""
@@ -166,10 +200,9 @@ class Builder:
 
     def _make_chunks(self, stage: Stage) -> None:
         chunks = stage.chunks(self)
-        first, shards = self.shard if stage.sharded else (0, 1)
         failed: dict[str, str] = {}
         for timeout in (0, -1):  # first the chunks that nobody is working on; then wait for the others
-            for chunk in progress([each for each in chunks[first::shards] if not each.is_done()], str(stage)):
+            for chunk in progress([each for each in chunks if not each.is_done()], str(stage)):
                 with suppress(Timeout), stage.entry.lock(chunk.name).acquire(timeout=timeout):
                     try:
                         if not chunk.is_done() and chunk.name not in failed:
@@ -179,7 +212,7 @@ class Builder:
         if failed:
             raise NoAnswer("".join(failed.values()))
         if not all(chunk.is_done() for chunk in chunks):
-            raise WaitingForShards(str(stage))
+            raise InputError(f"files of {stage} were deleted while it was being made. Run again to go on")
 
     def _finish(self, stage: Stage, seconds: float) -> None:
         checkpoints = list(stage.folder.glob("checkpoint.*"))

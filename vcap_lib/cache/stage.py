@@ -43,7 +43,6 @@ class Stage:
 
     name: ClassVar[str]
     collective: bool = False  # whether all processes of torchrun make it together
-    sharded: ClassVar[bool] = True  # whether `--shard` divides its chunks
     label = ""
     reads: Sequence["Stage"] = ()  # the stages without which its result cannot be read
 

@@ -71,6 +71,10 @@ class LabelFolder:
         self._lock = FileLock(path / RESULTS / ".lock")
         self._owners: dict[str, str] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets a lock of its own, and what `named` has found."""
+        return LabelFolder, (self.path, self.format), {"_owners": self._owners}
+
     def file_of(self, video: CorpusVideo) -> str:
         """The name of the file that shows this video's captions."""
         return METADATA if self.format == "jsonl" else f"{video.name}.{self._suffix}"
@@ -113,6 +117,23 @@ class LabelFolder:
             say(f"vcap: {self.path}: you wrote or edited these files, so their videos are left out: {some(foreign)}")
         return [video for video in videos if self.file_of(video) not in foreign]
 
+    def has(self, video: CorpusVideo, provenance: Callable[[Path], Provenance]) -> bool:
+        """Whether `label` would find nothing to do. False for a video that cannot be read."""
+        with suppress(OSError, InputError):
+            stored = self._read(video.name)
+            if not stored or (stored.source, stored.content) != (self._place(video.file), _content(video.file)):
+                return False
+            return stored.provenance.settings == provenance(video.file).settings and self._has_file(video, stored)
+        return False
+
+    def _has_file(self, video: CorpusVideo, label: Label) -> bool:
+        file = self.path / self.file_of(video)
+        if self.format == "jsonl":  # it is written last, from all labels
+            return (
+                file.exists() and file.stat().st_mtime >= (self.path / RESULTS / f"{video.name}.json").stat().st_mtime
+            )
+        return label.written.get(self._suffix) == self.format and file.exists()
+
     def label(self, video: CorpusVideo, provenance: Provenance, caption: Callable[[], Video]) -> bool:
         """See that the video has its file. Returns whether that took a call of `caption`."""
         source, content = self._place(video.file), _content(video.file)
@@ -120,10 +141,9 @@ class LabelFolder:
         if not stored or (stored.content, stored.provenance.settings) != (content, provenance.settings):
             self._write(video, Label(source, content, provenance, caption()))
             return True
-        has_file = stored.written.get(self._suffix) == self.format and (self.path / self.file_of(video)).exists()
         if stored.source != source:
             self._write(video, replace(stored, source=source, written={}))
-        elif not has_file and self.format != "jsonl":
+        elif self.format != "jsonl" and not self._has_file(video, stored):
             self._write(video, stored)
         return False
 

@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 for command in (
     studies.run,
+    studies.status,
     studies.check,
     fetching.fetch,
     captioning.caption,

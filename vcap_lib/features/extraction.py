@@ -1,11 +1,12 @@
 """Running backbones over videos, in batches that cross from one video into the next."""
 
 import math
+import multiprocessing
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import batched, islice
+from itertools import batched, chain, islice
 from math import ceil
 from pathlib import Path
 from time import monotonic
@@ -112,7 +113,7 @@ def embed_frames(frames: Iterable[tuple[float, Frame]], backbone: Backbone) -> R
     return Rows(np.concatenate(vectors), np.array(times))
 
 
-class _Windows(IterableDataset):
+class _Windows:
     def __init__(self, jobs: Sequence[ExtractionJob]) -> None:
         self.jobs = jobs
         self.videos: dict[Path, list[tuple[int, Clip]]] = defaultdict(list)
@@ -196,15 +197,57 @@ class _Embedder:
         return rows, {name: each.fault for name, each in self._problems.items() if each.fault}
 
 
-def extract_together(jobs: Sequence[ExtractionJob]) -> list[Extracted]:
+class _Orders(IterableDataset):
+    """Each pass over it decodes the videos of the next order in `queue`: some clips and settings for each backbone."""
+
+    def __init__(self, backbones: Sequence[Backbone]) -> None:
+        self.backbones = backbones
+        self.queue = multiprocessing.get_context("fork").Queue()
+
+    def __iter__(self) -> Iterator[_Window | _Problem]:
+        order = zip(self.backbones, self.queue.get(), strict=True)
+        yield from _Windows([ExtractionJob(clips, backbone, settings) for backbone, (clips, settings) in order])
+
+
+class DecodingWorkers:
+    """The processes that decode videos for a GPU. They are kept between calls, until the backbones change."""
+
+    def __init__(self, count: int | None = None) -> None:
+        self._count = count
+        self._orders: _Orders | None = None
+        self._loader: DataLoader | None = None
+
+    def windows(self, jobs: Sequence[ExtractionJob]) -> Iterable[_Window | _Problem]:
+        backbones = [job.backbone for job in jobs]
+        count = self._count
+        if count is None:  # on a CPU, decoding in other processes would only take cores away from the backbone
+            count = 8 if any(backbone.device.type == "cuda" for backbone in backbones) else 0
+        if not count:
+            return _Windows(jobs)
+        if self._orders is None or self._loader is None or self._orders.backbones != backbones:
+            self._orders = _Orders(backbones)
+            # In a job's process they would be spawned by default, and each would import torch and copy the backbones.
+            self._loader = DataLoader(
+                self._orders,
+                16,
+                num_workers=count,
+                collate_fn=list,
+                multiprocessing_context="fork",
+                persistent_workers=True,
+            )
+        batches = iter(self._loader)
+        for _ in range(count):
+            self._orders.queue.put([(job.clips, job.settings) for job in jobs])
+        return chain.from_iterable(batches)
+
+
+def extract_together(jobs: Sequence[ExtractionJob], workers: DecodingWorkers | None = None) -> list[Extracted]:
     """A video that several streams want is decoded once, if its packets allow seeking."""
-    # On a CPU, decoding in other processes would only take cores away from the backbone.
-    workers = 8 if any(job.backbone.device.type == "cuda" for job in jobs) else 0
     keep_freed_memory()
     embedders = [_Embedder(job.backbone) for job in jobs]
-    for items in DataLoader(_Windows(jobs), 16, num_workers=workers, collate_fn=list):
-        for item in items:
-            embedders[item.job].take(item)
+    workers = workers or DecodingWorkers()
+    for item in workers.windows(jobs):
+        embedders[item.job].take(item)
     return [each.finish() for each in embedders]
 
 

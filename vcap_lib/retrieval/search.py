@@ -2,9 +2,12 @@
 
 import math
 import os
+import subprocess
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -24,6 +27,12 @@ EXACT_UP_TO = 200_000
 _TRAINING_POINTS_A_LIST = 40
 _QUERIES_AT_ONCE = 2048
 _TIE_NOISE = 1e-2
+_SEARCH_ON_A_GPU = """
+import sys, faiss, numpy
+index = faiss.index_cpu_to_gpus_list(faiss.IndexFlatIP(8), gpus=[int(sys.argv[1])])
+index.add(numpy.eye(8, dtype="float32"))
+assert index.search(numpy.eye(8, dtype="float32"), 1)[1][:, 0].tolist() == list(range(8))
+"""
 
 
 type Hits = list[tuple[int, float]]
@@ -34,6 +43,15 @@ def _faiss_is_usable() -> bool:
     """pip's faiss for macOS brings its own OpenMP, which crashes beside torch's. conda-forge's shares torch's."""
     found = find_spec("faiss")
     return bool(found and found.origin and not any(Path(found.origin).parent.glob(".dylibs/libomp*")))
+
+
+@cache
+def _faiss_runs_on(card: int) -> bool:
+    """Without kernels for a card, faiss aborts its process and raises nothing. So another process tries first."""
+    trial = subprocess.run([sys.executable, "-P", "-c", _SEARCH_ON_A_GPU, str(card)], capture_output=True)
+    if trial.returncode:
+        say("warning: the installed faiss cannot search on this GPU, so it searches on the CPU")
+    return not trial.returncode
 
 
 class _TorchIndex:
@@ -66,8 +84,9 @@ class Index:
             exact = size <= EXACT_UP_TO
         if exact:
             self._index = faiss.IndexFlatIP(width)
-            if faiss.get_num_gpus():
-                self._index = faiss.index_cpu_to_gpus_list(self._index, gpus=[int(os.environ.get("LOCAL_RANK", 0))])
+            card = int(os.environ.get("LOCAL_RANK", 0))
+            if faiss.get_num_gpus() and _faiss_runs_on(card):
+                self._index = faiss.index_cpu_to_gpus_list(self._index, gpus=[card])
         else:
             lists = int(math.sqrt(size))
             self._index = faiss.index_factory(width, f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)

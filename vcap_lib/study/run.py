@@ -16,7 +16,7 @@ from vcap_lib.base.errors import InputError, some, unknown
 from vcap_lib.base.plugins import Part
 from vcap_lib.base.progress import duration, say
 from vcap_lib.base.settings import map_values
-from vcap_lib.cache.builder import WaitingForShards, require_current
+from vcap_lib.cache.builder import require_current
 from vcap_lib.cache.stage import Stage, upstream
 from vcap_lib.evaluation.headline import direction
 from vcap_lib.evaluation.java import shared_meteor
@@ -136,12 +136,8 @@ class Run:
             "To accept the old results for the present code, add --keep-results"
         ]
 
-    def execute(
-        self, force: Sequence[str] = (), shard: tuple[int, int] = (0, 1), jobs: int = 1, keep_results: bool = False
-    ) -> list[Row] | None:
-        """All finished rows of the study; or None in a process that has done its share and leaves the rest."""
-        started = time.monotonic()
-        self._require_fitting_options(force, shard, jobs)
+    def prepare(self, force: Sequence[str] = (), keep_results: bool = False) -> None:
+        """Refuse what would fail later, and keep or delete stored stages as these options say."""
         require_current(self.possible_targets())
         for stage in upstream(self.possible_targets()):
             for part in stage.parts:
@@ -157,15 +153,15 @@ class Run:
         for stage in stages_from(self.possible_targets(), list(force)):
             stage.forget()
 
-        self.builder.shard = shard
+    def execute(self, force: Sequence[str] = (), jobs: int = 1, keep_results: bool = False) -> list[Row] | None:
+        """All finished rows of the study; or None in a process that has done its share and leaves the rest."""
+        started = time.monotonic()
+        self._require_fitting_options(force, jobs)
+        self.prepare(force, keep_results)
         if launched_by_torchrun():
             self.builder.processes = Processes.from_torchrun()
         with shared_meteor():
-            try:
-                chosen = self.build(jobs)
-            except WaitingForShards as stage:
-                say(f"This shard has done its part of: {stage}. Run it again once the other shards have done theirs.")
-                return None
+            chosen = self.build(jobs)
             self.study._cache.checksums.save()
             if not self.builder.processes.leave():
                 return None
@@ -179,12 +175,11 @@ class Run:
         return rows
 
     def _build_simple_baselines(self) -> None:
-        builder = replace(self.builder, shard=(0, 1))  # too little work to be worth a round of waiting
         for unit in self.simple_baselines:
             try:
-                builder.build(unit._pipeline.targets())
+                self.builder.build(unit._pipeline.targets())
             except InputError as error:
-                builder.say_once([f"the row {unit.variant} is left out: {error}"])
+                self.builder.say_once([f"the row {unit.variant} is left out: {error}"])
 
     def leave_results(self, units: Sequence[Unit]) -> list[Row]:
         """Fill the run's folder from the finished stages. Returns the rows that its report shows."""
@@ -193,14 +188,14 @@ class Run:
                 rows = self.finished()
             return self.write(rows, units)
 
-    def _require_fitting_options(self, force: Sequence[str], shard: tuple[int, int], jobs: int) -> None:
-        is_shared = shard[1] > 1 or launched_by_torchrun()
+    def _require_fitting_options(self, force: Sequence[str], jobs: int) -> None:
+        is_shared = launched_by_torchrun()
         if force and is_shared:
             raise InputError(
                 "--force cannot be used by several processes at once, which would delete each other's work"
             )
         if jobs > 1 and is_shared:
-            raise InputError("--jobs shares out a whole run, so it cannot go with --shard, --only or torchrun")
+            raise InputError("--jobs shares out a whole run, so it cannot go with --only or torchrun")
         parts = [part for stage in upstream(self.possible_targets()) for part in stage.parts]
         if jobs > 1 and (in_memory := [part for part in parts if isinstance(part, CellPart)]):
             raise InputError(f"other processes cannot run {in_memory[0]}. Name it as 'file.py:Name', or use one job")
@@ -213,13 +208,21 @@ class Run:
                 stages += unit._pipeline.targets()
         return self.builder.keep_results(stages)
 
+    def name_stages(self) -> None:
+        """Each is named after the first unit that needs it."""
+        for unit in self.all_units():
+            for stage in upstream(unit._pipeline.targets()):
+                self.builder.titles.setdefault(stage.key, f"{unit.variant}.seed{unit.seed}")
+
+    def reopener(self) -> Callable[[], "Run"]:
+        """What opens this run again in another process."""
+        return partial(_reopened, self.reopen, self.study.reopen)
+
     def build(self, jobs: int) -> list[Unit]:
         """Returns the units that the sweeps choose."""
         say(f"running on {describe_device()}" + (f", in {jobs} jobs" if jobs > 1 else ""))
-        for unit in self.all_units():  # each stage is named after the first unit that needs it
-            for stage in upstream(unit._pipeline.targets()):
-                self.builder.titles.setdefault(stage.key, f"{unit.variant}.seed{unit.seed}")
-        with building(self.builder, jobs, partial(_stages_of, self.reopen, self.study.reopen)) as build:
+        self.name_stages()
+        with building(self.builder, jobs, partial(_stages_of, self.reopener())) as build:
             if self.stop_before:
                 build(self.pending())
                 return []
@@ -267,8 +270,12 @@ def _targets_of(units: Sequence[Unit]) -> list[Stage]:
     return [stage for unit in units for stage in unit._pipeline.targets()]
 
 
-def _stages_of(open_run: Callable[["Study"], Run], open_study: Callable[[], "Study"]) -> list[Stage]:
-    return open_run(open_study()).possible_targets()
+def _reopened(open_run: Callable[["Study"], Run], open_study: Callable[[], "Study"]) -> Run:
+    return open_run(open_study())
+
+
+def _stages_of(open_run: Callable[[], Run]) -> list[Stage]:
+    return open_run().possible_targets()
 
 
 class Sweep:

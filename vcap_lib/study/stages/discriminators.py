@@ -32,7 +32,6 @@ class SampleStage(Stage):
     """Rounds of one sample at temperature 1 for each training event; the first round covers validation too."""
 
     name = "samples"
-    sharded = False  # too little work to be worth a round of waiting
 
     def __init__(self, captioner: CaptionerStage, rounds: int) -> None:
         self.captioner = captioner

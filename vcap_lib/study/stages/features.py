@@ -17,7 +17,7 @@ from vcap_lib.base.progress import say
 from vcap_lib.cache.keys import UNREADABLE, digest
 from vcap_lib.cache.stage import Chunk, Stage
 from vcap_lib.features.backbones import Backbone, load_backbone
-from vcap_lib.features.extraction import Clip, ExtractionJob, extract_together
+from vcap_lib.features.extraction import Clip, DecodingWorkers, ExtractionJob, extract_together
 from vcap_lib.features.frames import UNREAD
 from vcap_lib.features.streams import Rows, StreamSettings
 from vcap_lib.study.stages.sources import Sources
@@ -97,15 +97,18 @@ class FeatureStage(Stage):
             if stage.entry.record() is None:
                 stage.entry.begin(stage.record())
             for video in stage.missing():
-                stage.file_of(video).unlink(missing_ok=True)
+                file = stage.file_of(video)
+                if file.exists() and not zipfile.is_zipfile(file):  # another job may have written it just now
+                    file.unlink(missing_ok=True)
 
         backbone = cache(FeatureStage.backbone)  # for as long as the chunks are being made
+        workers = DecodingWorkers()
 
         def write(videos: Sequence[str], lock: str) -> None:
             with ExitStack() as held:
                 for stage in stages:  # which tells `vcap cache --remove` that a run is making it
                     held.enter_context(stage.entry.lock(f"{stage.folder.name}-{lock}"))
-                self._extract(stages, backbone, videos)
+                self._extract(stages, backbone, videos, workers)
 
         chunks = []
         for videos in batched(self.clips, _VIDEOS_A_CHUNK):
@@ -115,13 +118,17 @@ class FeatureStage(Stage):
         return chunks
 
     def _extract(
-        self, stages: Sequence["FeatureStage"], backbone: Callable[["FeatureStage"], Backbone], videos: Sequence[str]
+        self,
+        stages: Sequence["FeatureStage"],
+        backbone: Callable[["FeatureStage"], Backbone],
+        videos: Sequence[str],
+        workers: DecodingWorkers | None = None,
     ) -> None:
         jobs = {}
         for stage in stages:
             if clips := [stage.clips[video] for video in videos if not stage.file_of(video).exists()]:
                 jobs[stage] = ExtractionJob(clips, backbone(stage), stage.stream)
-        for stage, (rows, faults) in zip(jobs, extract_together(list(jobs.values())), strict=True):
+        for stage, (rows, faults) in zip(jobs, extract_together(list(jobs.values()), workers), strict=True):
             results: dict[str, Rows | str] = {**rows, **faults}
             for video, result in results.items():
                 content = self.sources.video_contents[video]

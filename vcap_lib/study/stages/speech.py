@@ -177,8 +177,9 @@ class TranscriptionStage(Stage):
 
     def chunks(self, builder: "Builder") -> list[Chunk]:
         whisper = Whisper(self.whisper_settings)  # for as long as the chunks are being made
-        for file in self._damaged_or_missing():
-            file.unlink(missing_ok=True)
+        for file in self._files.values():
+            if file.exists() and not file.stat().st_size:
+                file.unlink(missing_ok=True)
 
         def write(video: str) -> None:
             content = self.sources.video_contents[video]
