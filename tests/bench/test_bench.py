@@ -1,6 +1,9 @@
 """The benchmarks at toy sizes: each must run both paths and find that they agree."""
 
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 import tiny
@@ -32,11 +35,26 @@ def data(tmp_path, monkeypatch):
 
 
 def test_the_command_prints_a_ratio_for_each_name(vcap, data):
-    names = ["inference", "train-generator", "train-s2vt", "sample-transformer", "wmd"]
+    names = ["inference", "train-generator", "train-s2vt", "train-transformer", "sample-transformer", "wmd"]
     status, out, _ = vcap("bench", *names, "--data", data, "--json")
     report = json.loads(out)
     assert status == 0 and list(report) == names
     assert all(each["agree"] and each["ratio"] == each["ours"] / each["baseline"] for each in report.values())
+
+
+def test_a_network_s_line_runs_on_a_node_that_only_trains(data):
+    program = """
+import sys
+sys.modules.update(dict.fromkeys(["av", "spacy", "en_core_web_lg", "gensim", "faiss", "ot", "timm"]))
+from vcap_lib.bench import measure, networks
+from vcap_lib.cli import main
+measure.matrix_rate, networks.WIDTH = lambda device: 1.0, 8
+main()
+"""
+    command = [sys.executable, "-c", program, "bench", "train-s2vt", "--data", data]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PATH": ""})
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith("train-s2vt")
 
 
 @pytest.mark.parametrize("kind", ["attention", "transformer"])

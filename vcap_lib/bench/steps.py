@@ -236,3 +236,7 @@ def score(data: Path, clips: int | None = None, rounds: int = 3) -> Measurement:
     return Measurement(
         count / our_seconds, count / their_seconds, "clips/s", gap < 1e-9, f"scores within {gap:.0e}", work
     )
+
+
+def score_small(data: Path) -> Measurement:
+    return score(data, clips=100)

@@ -2,10 +2,9 @@
 
 import json
 import os
-from collections.abc import Callable
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
@@ -15,10 +14,21 @@ from vcap_lib.base.progress import say
 from vcap_lib.cli.scoring import AsJson
 from vcap_lib.cli.studies import Data
 
-_NAMES = (
-    "inference, train-generator, train-s2vt, train-transformer, sample-transformer, "
-    "wmd, search, extract, frames, score and score-small"
-)
+# Each is a function in `vcap_lib.bench`, imported once it is asked for: a GPU node may lack what the others need.
+_BENCHMARKS = {
+    "inference": "networks:inference",
+    "train-generator": "networks:train_generator",
+    "train-s2vt": "networks:train_s2vt",
+    "train-transformer": "networks:train_transformer",
+    "sample-transformer": "networks:sample_transformer",
+    "wmd": "steps:wmd",
+    "search": "steps:search",
+    "extract": "steps:extraction",
+    "frames": "steps:frames",
+    "score": "steps:score",
+    "score-small": "steps:score_small",
+}
+_NAMES = ", ".join(_BENCHMARKS)
 
 
 def bench(
@@ -31,25 +41,11 @@ def bench(
 
     from vcap_lib.base.device import best_device
     from vcap_lib.base.kernels import fast_kernels, keep_freed_memory
-    from vcap_lib.bench import networks, steps
-    from vcap_lib.bench.measure import Measurement, matrix_rate
+    from vcap_lib.bench.measure import matrix_rate
 
-    benchmarks: dict[str, Callable[[Path], Measurement]] = {
-        "inference": networks.inference,
-        "train-generator": networks.train_generator,
-        "train-s2vt": networks.train_s2vt,
-        "train-transformer": networks.train_transformer,
-        "sample-transformer": networks.sample_transformer,
-        "wmd": steps.wmd,
-        "search": steps.search,
-        "extract": steps.extraction,
-        "frames": steps.frames,
-        "score": steps.score,
-        "score-small": partial(steps.score, clips=100),
-    }
     for name in names or []:
-        if name not in benchmarks:
-            raise unknown("benchmark", name, benchmarks)
+        if name not in _BENCHMARKS:
+            raise unknown("benchmark", name, _BENCHMARKS)
     keep_freed_memory()  # as in a study; the baselines gain from it too
     device, threads, usual = best_device(), torch.get_num_threads(), matrix_rate(best_device())
     with fast_kernels():
@@ -59,9 +55,10 @@ def bench(
         f"{device}, {threads} threads; a large matrix product runs at {rate:.0f} GFLOP/s, and by default at {usual:.0f}"
     )
     report = {}
-    for name in dict.fromkeys(names or benchmarks):
+    for name in dict.fromkeys(names or _BENCHMARKS):
         say(f"timing {name}")
-        found = benchmarks[name](data or Path(os.environ.get("VCAP_DATA", ".")))
+        benchmark = resolve_name(f"vcap_lib.bench.{_BENCHMARKS[name]}")
+        found = benchmark(data or Path(os.environ.get("VCAP_DATA", ".")))
         fields = asdict(found)
         details = fields.pop("details")
         report[name] = {"ratio": found.ratio, **fields, **details, **machine}
