@@ -9,6 +9,8 @@ from scipy.stats import chisquare
 from vcap_lib.bench import plain
 from vcap_lib.decoding.sampling import event_draws, greedy, sample
 from vcap_lib.decoding.searches import beam, next_word_scores
+from vcap_lib.models.generator import Generator, GeneratorSettings
+from vcap_lib.models.inputs import Stream
 from vcap_lib.text.vocabulary import END, START, UNKNOWN
 
 DATA = tiny.examples()
@@ -60,6 +62,32 @@ def test_shared_prefixes_give_the_samples_of_one_pass_each():
         expected += enumerate(plain.sample_once(generator, one_pass, 0.4)[0])
     rows = zip(found.event.tolist(), found.words, found.count.tolist(), strict=True)
     assert sorted((event, words) for event, words, count in rows for _ in range(count)) == sorted(expected)
+
+
+@pytest.mark.parametrize("with_context", [False, True])
+@pytest.mark.parametrize("single_step", [False, True])
+@pytest.mark.parametrize("fusion", ["none", "attention", "concat"])
+def test_the_generator_s_tables_give_the_samples_of_its_equations(fusion, single_step, with_context):
+    model, inputs = tiny.captioner(DATA, fusion), DATA.inputs([6, 0, 3, 0])
+    if single_step:
+        name, stream = next(iter(inputs.streams.items()))
+        inputs.streams[name] = Stream(stream.steps[:, :1], stream.mask[:, :1])
+    state = model.start(model.encode(inputs), torch.randn(4, 8) if with_context else None)
+    draws = event_draws(0, list("abcd"), 0, (30, 9))
+    stepper, first = model.for_sampling(state)
+    found, expected = sample(stepper, first, draws, 0.4), sample(model, state, draws, 0.4)
+    assert (stepper is model) == (fusion == "concat")
+    assert found.words == expected.words
+    for name in ("event", "count", "log_probability", "hidden"):
+        torch.testing.assert_close(getattr(found, name), getattr(expected, name))
+
+
+def test_a_subclass_of_the_generator_samples_by_its_own_equations():
+    class Own(Generator):
+        pass
+
+    model = Own(GeneratorSettings(width=8), DATA.stream_widths, len(DATA.vocabulary))
+    assert model.for_sampling(started(model, [0]))[0] is model
 
 
 def test_a_wide_beam_finds_the_likeliest_sentence():

@@ -1,11 +1,14 @@
 """Every model under the uses of autograd that saliency maps and gradient penalties make, inside the fast kernels."""
 
+from dataclasses import replace
+
 import pytest
 import tiny
 import torch
 from torch.testing import assert_close
 
 from vcap_lib.base import kernels
+from vcap_lib.models import recurrence
 from vcap_lib.models.discriminators import DiscriminatorSettings, build_discriminator
 from vcap_lib.training.captioning import teacher_forced
 from vcap_lib.training.losses import cross_entropy
@@ -20,6 +23,12 @@ pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason
 def every_product_through_onednn(monkeypatch):
     monkeypatch.setattr(kernels, "onednn_is_faster", lambda: True)
     monkeypatch.setattr(kernels, "_LEAST_MULTIPLICATIONS", 1)
+
+
+@pytest.fixture(autouse=True)
+def every_weight_gradient_joint(monkeypatch):
+    monkeypatch.setattr(recurrence, "_LEAST_WEIGHTS", 1)
+    monkeypatch.setattr(recurrence, "_LEAST_WIDTH", 1)
 
 
 @pytest.fixture(params=["attention", "s2vt", "transformer", "visual", "language", "pairwise"])
@@ -62,6 +71,30 @@ def test_a_gradient_penalty_has_the_slope_that_a_small_step_shows(model_and_loss
             parameter.data += step * direction / length
         sides.append(penalty().item())
     assert (sides[0] - sides[1]) / 2e-3 == pytest.approx(length, rel=0.02)
+
+
+def test_a_recurrence_serves_function_transforms():
+    model, batch = tiny.captioner(DATA, "attention", 16), tiny.batch(DATA)
+    name, stream = next(iter(batch.inputs.streams.items()))
+
+    def total(steps):
+        inputs = replace(batch.inputs, streams=batch.inputs.streams | {name: replace(stream, steps=steps)})
+        return model.read(inputs, batch.sentences, batch.previous).sum()
+
+    steps = stream.steps.clone().requires_grad_()
+    assert_close(torch.func.grad(total)(stream.steps), torch.autograd.grad(total(steps), steps)[0])
+
+
+def test_joint_gradients_are_right_for_a_layer_that_is_not_applied_once_a_step():
+    layer, words = torch.nn.Linear(3, 3), torch.randn(4, 3, requires_grad=True)
+
+    def loss():
+        layer(words[2:])  # this step leads nowhere
+        return layer(layer(layer(layer(words)[:2]).tanh())[:1]).square().sum()
+
+    with recurrence.joint_weight_gradients(words, [2, 2, 1]):
+        found = loss()
+    assert_close(gradients(found, layer), gradients(loss(), layer))
 
 
 def test_the_kernels_serve_function_transforms_and_leave_with_their_block(monkeypatch):

@@ -41,6 +41,16 @@ def test_the_generator_equals_the_padded_one(width):
     assert_same_with_gradients(teacher_forced(model, batch, cross_entropy).loss, expected, model)
 
 
+def test_a_wide_recurrence_forms_a_weight_gradient_once():
+    model, batch = tiny.captioner(DATA, "attention", 256), tiny.batch(DATA)
+    loss = teacher_forced(model, batch, cross_entropy).loss
+    with torch.profiler.profile(record_shapes=True) as profile:
+        loss.backward()
+    factors = [event.input_shapes for event in profile.events() if event.name == "aten::mm"]
+    inner = {left[1] for left, right, *_ in factors if (left[0], right[1]) == model.gates.weight.shape}
+    assert inner == {batch.sentences.mask.sum().item()}
+
+
 @pytest.mark.parametrize("width", [8, 256])
 def test_s2vt_equals_the_one_that_reads_the_frames_for_each_caption(width):
     model, batch = tiny.captioner(DATA, "s2vt", width), tiny.batch(DATA)

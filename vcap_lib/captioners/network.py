@@ -166,7 +166,7 @@ class NetworkCaptioner(Captioner):
                 videos = list(map(events.seed_name, numbers))
                 position = events.position_of[numbers[0]]
                 draws = event_draws(search.seed, videos, position, (search.samples, events.max_words + 1))
-                found = sample(network, state, draws.to(device), search.temperature)
+                found = sample(*network.for_sampling(state), draws.to(device), search.temperature)
             found = with_sentences(found, network, state, extra)
         return _spelt(found, events, numbers, network.copy_words) if network.copy_words else found
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from vcap_lib.decoding.searches import Candidates, collect, next_word_scores
 from vcap_lib.models.inputs import State, gather
-from vcap_lib.models.network import Network
+from vcap_lib.models.network import Network, Stepper
 from vcap_lib.text.vocabulary import END, START
 
 _BLOCK = 64
@@ -26,7 +26,7 @@ def greedy(model: Network, state: State, max_words: int) -> Candidates:
     return sample(model, state, torch.zeros(len(rows), 1, max_words + 1, device=rows.device), 0)
 
 
-def sample(model: Network, state: State, draws: Tensor, temperature: float) -> Candidates:
+def sample(model: Stepper, state: State, draws: Tensor, temperature: float) -> Candidates:
     """One sample for each row of `draws` (events, samples, max_words + 1), which holds uniform random numbers.
 
     Samples that have agreed so far share one decoder row. Each still picks its words with its own
@@ -45,7 +45,7 @@ def sample(model: Network, state: State, draws: Tensor, temperature: float) -> C
         if temperature == 0:
             picked = scores.argmax(-1)[row_of_sample]
         else:
-            picked = _pick((scores / temperature).softmax(-1), row_of_sample, draws[:, position])
+            picked = _pick(_in_blocks(scores, temperature), row_of_sample, draws[:, position])
         branches, row_of_sample, counts = (row_of_sample * scores.shape[1] + picked).unique(
             return_inverse=True, return_counts=True
         )
@@ -62,9 +62,17 @@ def sample(model: Network, state: State, draws: Tensor, temperature: float) -> C
     return collect(finished)
 
 
-def _pick(probabilities: Tensor, rows: Tensor, draws: Tensor) -> Tensor:
+def _in_blocks(scores: Tensor, temperature: float) -> Tensor:
+    """The probabilities at this temperature, as (rows, blocks, words of a block). The last block ends in zeros."""
+    rows, words = scores.shape
+    padded = scores.new_empty(rows, words + -words % _BLOCK)
+    padded[:, words:] = -torch.inf
+    torch.div(scores.detach(), temperature, out=padded[:, :words])
+    return padded.softmax(-1).view(rows, -1, _BLOCK)
+
+
+def _pick(blocks: Tensor, rows: Tensor, draws: Tensor) -> Tensor:
     """Invert each row's cumulative distribution: first over blocks of words, then within the block."""
-    blocks = nn.functional.pad(probabilities, (0, -probabilities.shape[1] % _BLOCK)).unflatten(1, (-1, _BLOCK))
     ends = nn.functional.pad(blocks.sum(-1).double().cumsum(-1), (1, 0))[rows]  # (samples, blocks + 1)
     target = draws.double()[:, None] * ends[:, -1:]
     block = torch.searchsorted(ends, target, right=True) - 1

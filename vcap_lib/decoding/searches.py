@@ -10,7 +10,7 @@ from torch import Tensor
 
 from vcap_lib.base.settings import Settings
 from vcap_lib.models.inputs import Sentences, State, Words, gather
-from vcap_lib.models.network import Network
+from vcap_lib.models.network import Network, Stepper
 from vcap_lib.text.vocabulary import END, PAD, START, UNKNOWN
 
 type SearchName = Literal["greedy", "beam", "sample"]
@@ -42,7 +42,7 @@ class Candidates:
     sentences: Sequence[str] = ()  # as written, where `words` cannot spell them
 
 
-def next_word_scores(model: Network, state: State, position: int, max_words: int) -> Tensor:
+def next_word_scores(model: Stepper, state: State, position: int, max_words: int) -> Tensor:
     """Log-probabilities (rows, vocabulary). No sentence is empty, too long, or holds the unknown token."""
     logits = model.next_logits(state).float()
     logits[:, [PAD, START, UNKNOWN] + ([END] if position == 0 else [])] = -torch.inf

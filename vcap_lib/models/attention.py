@@ -19,10 +19,13 @@ class Attention(nn.Module):
         self.score = nn.Linear(width // 2, 1, bias=False)
 
     def forward(self, query: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        weights = self.weigh(query, keys, mask)
+        return (weights[..., None] * values).sum(1), weights  # Eq. 13: (rows, width)
+
+    def weigh(self, query: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
         # The keys were projected once an event; only the query changes from word to word.
         scores = (keys + self.query(query)[:, None]).tanh_() @ self.score.weight[0]  # Eq. 11: (rows, slots)
-        weights = torch.where(mask, scores, -torch.inf).softmax(-1)  # Eq. 12
-        return (weights[..., None] * values).sum(1), weights  # Eq. 13: (rows, width)
+        return torch.where(mask, scores, -torch.inf).softmax(-1)  # Eq. 12
 
 
 class VisualStreams(nn.Module):

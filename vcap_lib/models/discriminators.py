@@ -191,9 +191,10 @@ def _sharing_prefixes(lstm: nn.LSTM, embedding: nn.Embedding, sentences: Sequenc
     states = []
     for parent, drive in zip(parents.split(sizes), of_node.split(sizes), strict=True):
         going_on, branch = parent.unique(return_inverse=True)
-        write, keep, candidate, show = (drives[drive] + linear(hidden[going_on], recurrent)[branch]).chunk(4, 1)
-        cell = keep.sigmoid() * cell[parent] + write.sigmoid() * candidate.tanh()
-        hidden = show.sigmoid() * cell.tanh()
+        gates = linear(hidden.index_select(0, going_on), recurrent).index_select(0, branch)
+        write, keep, candidate, show = gates.add_(drives.index_select(0, drive)).chunk(4, 1)
+        cell = cell.index_select(0, parent).mul_(keep.sigmoid_()).addcmul_(write.sigmoid_(), candidate.tanh_())
+        hidden = cell.tanh().mul_(show.sigmoid_())
         states.append(hidden)
     starts = list(accumulate(sizes, initial=0))
     return torch.cat(states)[[starts[depth] + node for depth, node in ends]]

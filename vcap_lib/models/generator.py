@@ -8,11 +8,12 @@ from torch import Tensor, nn
 
 from vcap_lib.base.plugins import PartName, look_up
 from vcap_lib.models.attention import VisualStreams
-from vcap_lib.models.fusions import FUSIONS
+from vcap_lib.models.fusions import FUSIONS, Fusion, PhraseAttention
 from vcap_lib.models.inputs import Inputs, State, gather, phrase_vectors
 from vcap_lib.models.layers import lstm_update
-from vcap_lib.models.network import Network
+from vcap_lib.models.network import Network, Stepper
 from vcap_lib.models.settings import NetworkSettings
+from vcap_lib.models.tabled import TabledGenerator
 from vcap_lib.text.vocabulary import PAD
 
 
@@ -64,3 +65,10 @@ class Generator(Network):
 
         state = state | {"hidden": hidden, "cell": cell, "position": state["position"] + 1}
         return state if weights is None else state | {"attention": weights}
+
+    def for_sampling(self, state: State) -> tuple[Stepper, State]:
+        """The tables hold these equations alone, so a subclass or another fusion steps by its own."""
+        if type(self) is Generator and type(self.fusion) in (Fusion, PhraseAttention) and self.gates.weight.is_cpu:
+            tabled = TabledGenerator(self, state)
+            return tabled, tabled.first
+        return self, state

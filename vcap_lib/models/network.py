@@ -2,14 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import torch
 from torch import Tensor, nn
 
 from vcap_lib.models.inputs import Inputs, Sentences, State, gather
 from vcap_lib.models.layers import Dropout
+from vcap_lib.models.recurrence import joint_weight_gradients
 from vcap_lib.models.settings import NetworkSettings
+
+
+class Stepper(Protocol):
+    """The part of a `Network` that a search uses."""
+
+    def step(self, words: Tensor, state: State) -> State: ...
+
+    def next_logits(self, state: State) -> Tensor: ...
 
 
 class Network(nn.Module, ABC):
@@ -43,6 +52,10 @@ class Network(nn.Module, ABC):
         """(rows, words), for the word after those that `state` has read."""
         return self.output(state["hidden"])
 
+    def for_sampling(self, state: State) -> tuple[Stepper, State]:
+        """What draws many samples for each row of `state`, and its first state. A network may have a quicker form."""
+        return self, state
+
     def read_logits(self, inputs: Inputs, sentences: Sentences, previous: Tensor | None = None) -> Tensor:
         """(tokens, words), from the hidden states of `read`."""
         return self.output(self.read(inputs, sentences, previous))
@@ -71,20 +84,22 @@ def unroll(
     """
     rounds = [_by_step(mask, rows) for rows in _rounds(previous, mask)]
     order = torch.cat([tokens for _, tokens, _ in rounds])
-    steps = iter(words.index_select(0, order).split([count for _, _, counts in rounds for count in counts]))
+    rows_of_steps = [count for _, _, counts in rounds for count in counts]
+    steps = iter(words.index_select(0, order).split(rows_of_steps))
     outputs: list[Tensor] = []
     last = None  # each sentence's hidden state at its own end
-    for rows, _, counts in rounds:
-        state = start(gather(memory, rows), None if last is None or previous is None else last[previous[rows]])
-        finished = []
-        for count, staying in zip(counts, [*counts[1:], 0], strict=True):
-            state = advance(next(steps), state)
-            outputs.append(state["hidden"])
-            if staying < count:
-                finished.append(state["hidden"][staying:])
-                state = gather(state, slice(staying))
-        ends = torch.cat(finished[::-1])
-        last = ends.new_zeros(len(mask), ends.shape[1]).index_copy(0, rows, ends)
+    with joint_weight_gradients(words, rows_of_steps):
+        for rows, _, counts in rounds:
+            state = start(gather(memory, rows), None if last is None or previous is None else last[previous[rows]])
+            finished = []
+            for count, staying in zip(counts, [*counts[1:], 0], strict=True):
+                state = advance(next(steps), state)
+                outputs.append(state["hidden"])
+                if staying < count:
+                    finished.append(state["hidden"][staying:])
+                    state = gather(state, slice(staying))
+            ends = torch.cat(finished[::-1])
+            last = ends.new_zeros(len(mask), ends.shape[1]).index_copy(0, rows, ends)
     return torch.cat(outputs).index_select(0, order.argsort())
 
 
