@@ -88,7 +88,7 @@ def test_the_thesis_s_jobs_on_slurm(activitynet, tmp_path, monkeypatch):
     assert ("features+bank", True, 3) in jobs, jobs
     assert jobs.count(("captioner+samples+discriminator", True, 1)) == 4
     assert jobs.count(("predictions", True, 2)) == jobs.count(("scores", False, 1)) == 4
-    assert len(jobs) <= 17 and sum(uses_gpu for _, uses_gpu, _ in jobs) == 9
+    assert len(jobs) <= 16 and sum(uses_gpu for _, uses_gpu, _ in jobs) == 9
 
     maker = {stage.key: group for group in groups for stage in group.stages}
     for step in steps:

@@ -15,15 +15,16 @@ from tiny import write_video
 from vcap_lib import InputError
 from vcap_lib.base.slurm import SlurmOptions, SlurmQueue
 
-# It stands in for training, which saves its checkpoint in a `finally`.
+# It stands in for training, which saves its checkpoint in a `finally`, and on SIGTERM unless that has a handler.
 SAVES_WHEN_STOPPED = """
-import pathlib, time
-if not pathlib.Path("saved").exists():
-    try:
-        pathlib.Path("begun").touch()
-        time.sleep(600)
-    finally:
-        pathlib.Path("saved").touch()
+import pathlib, signal, sys, time
+if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+try:
+    pathlib.Path("begun").touch()
+    time.sleep(600)
+finally:
+    pathlib.Path("saved").touch()
 """
 
 
@@ -82,17 +83,22 @@ def test_a_study_gives_a_plain_run_s_scores_though_a_job_is_cancelled(node, vcap
     assert "Every stage is made" in submit()[1] and not queued()
 
 
-def test_a_job_that_runs_out_of_time_saves_and_is_queued_again(node, tmp_path, monkeypatch):
+@pytest.mark.parametrize("cause", ["out of time", "pre-empted"])
+def test_a_job_that_is_stopped_saves_and_is_queued_again(node, tmp_path, monkeypatch, cause):
     monkeypatch.chdir(tmp_path)
     queue = SlurmQueue(tmp_path)
     with queue.submitting():
-        job = queue.submit("slow", [partial(exec, SAVES_WHEN_STOPPED)], {"time": "30"}, ["key"])
+        job = queue.submit("slow", [partial(exec, SAVES_WHEN_STOPPED)], {"time": "30", "constraint": False}, ["key"])
     wait_until(Path("begun").exists)
-    slurm("scancel", "--batch", "--signal=USR2", job.id)
+    if cause == "pre-empted":
+        slurm("sbatch", "--partition=urgent", "--cpus-per-task=2", "--wrap=true")
+    else:
+        slurm("scancel", "--batch", "--signal=USR2", job.id)
     wait_until(lambda: slurm("squeue", "--noheader", "--format=%T") == "PENDING\n")
     queue.refresh()
     assert Path("saved").exists() and queue.queued() == {"key": job}
     slurm("scancel", job.id)
+    wait_until(lambda: not queued())
 
 
 def test_a_folder_is_labelled_by_an_array_and_a_failed_task_s_log_is_named(node, vcap, tmp_path, monkeypatch):

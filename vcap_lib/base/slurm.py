@@ -25,6 +25,7 @@ from vcap_lib.base.progress import say
 FOLDER = ".vcap-slurm"
 _OPTION = re.compile(r"(?P<key>(cpu\.)?[a-z][a-z-]*)(=(?P<value>[^\n\r]+))?")
 _SET_BY_VCAP = ("dependency", "error", "job-name", "no-requeue", "nodes", "ntasks", "output", "signal", "wrap")
+_FLAGS: dict[str, str | bool] = {"true": True, "false": False}
 _MOST_RESTARTS = 20  # a job whose time is too short for one epoch would else be queued again for ever
 
 
@@ -47,14 +48,18 @@ class SlurmOptions:
                 raise InputError(f"--slurm: expected KEY=VALUE, as in partition=gpu,gpus=1,time=240, and not '{item}'")
             if option["key"].removeprefix("cpu.") in _SET_BY_VCAP:
                 raise InputError(f"--slurm: vcap sets {option['key']} itself")
-            given[option["key"]] = True if option["value"] == "true" else option["value"]
+            given[option["key"]] = _FLAGS.get(option["value"], option["value"])
         array = str(given.pop("array", 8))
         if not re.fullmatch(r"[1-9][0-9]{0,3}", array):
             raise InputError(f"--slurm: array is the most tasks that share a stage, such as 8, and not '{array}'")
         gpu = {key: value for key, value in given.items() if not key.startswith("cpu.")}
-        cpu = {key: value for key, value in gpu.items() if "gpu" not in key and not key.startswith("gres")}
+        cpu = {key: value for key, value in gpu.items() if not _asks_for_a_gpu(key)}
         cpu |= {key.removeprefix("cpu."): value for key, value in given.items() if key not in gpu}
         return cls(gpu, cpu, int(array))
+
+
+def _asks_for_a_gpu(option: str) -> bool:
+    return "gpu" in option or option.startswith("gres")
 
 
 @dataclass(frozen=True)
@@ -169,6 +174,7 @@ class SlurmQueue:
         parameters: dict[str, Any] = {"time": None, "wckey": None, "stderr_to_stdout": True, "use_srun": False}
         # Python takes the place of the batch shell, and so gets Slurm's signals. This one comes before the time is up.
         added = {"signal": "B:USR2@60", "requeue": True, "kill-on-invalid-dep": "yes", **options}
+        added = {key: value for key, value in added.items() if value}
         if waited_for:
             parameters["dependency"] = ":".join(["afterok", *waited_for])
         executor = submitit.SlurmExecutor(self.folder, python=f"exec {shlex.quote(sys.executable)}")
@@ -176,8 +182,10 @@ class SlurmQueue:
         try:
             submitted = executor.map_array(_run_task, map(pickle.dumps, tasks))
         except submitit.core.utils.FailedJobError as error:
-            advice = "Jobs without a GPU take other options as cpu.KEY=VALUE, such as cpu.partition=NAME"
-            raise InputError(f"Slurm refused the job {name}: {str(error).strip()}\n{advice}") from None
+            message = f"Slurm refused the job {name}: {str(error).strip()}"
+            if not any(map(_asks_for_a_gpu, options)):
+                message += "\nIt asks for no GPU. Such jobs take their own options, as in cpu.partition=NAME"
+            raise InputError(message) from None
 
         job = SlurmJob(submitted[0].job_id.partition("_")[0], name, list(keys), waited_for, len(tasks))
         self.jobs.append(job)

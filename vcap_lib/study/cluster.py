@@ -87,6 +87,8 @@ def grouped(steps: Sequence[Step], most_tasks: int, queued: Mapping[str, str]) -
         fitting = [each for each in alike if each.after == after - {each}]
         if on_gpu and tasks == 1:  # such stages run side by side, unless one needs the other
             fitting = [each for each in fitting if each in after]
+        elif not on_gpu and not fitting:  # the vocabulary, say, loses nothing by waiting as long as the events do
+            fitting = [each for each in groups if each.stages[0].name == "events" and after - {each} <= each.after]
         is_long = stage.collective or (isinstance(stage, PredictionStage | SampleStage) and not on_gpu)
         if fitting and not is_long:
             group = fitting[0]
