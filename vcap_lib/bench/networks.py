@@ -118,7 +118,8 @@ def _compare[M: Network](
         return teacher_forced(model, batch, cross_entropy).loss
 
     def gradient(loss: Callable[[M, Batch], Tensor]) -> Tensor:
-        parts = torch.autograd.grad(loss(model.eval(), examples.batch(their_batches[0])), list(model.parameters()))
+        total = loss(model.eval(), examples.batch(their_batches[0]))
+        parts = torch.autograd.grad(total, list(model.parameters()), materialize_grads=True)
         return torch.cat([part.flatten() for part in parts])
 
     def trainer(loss: Callable[[M, Batch], Tensor], batches: Sequence[Paragraphs]) -> Callable[[], None]:
