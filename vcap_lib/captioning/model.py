@@ -81,8 +81,10 @@ class Model:
         self._extractor = self._load_extractor()
         self._proposer = self._load_proposer()
         self._retriever = self._load_retriever()
-        self._decoder = self._load_decoder(self._captioner)
-        self._speech_decoder = self._load_speech_decoder()
+        # Where nothing is said, a pretrained model's prompt stays as it is. So one copy of it serves all calls.
+        self._is_pretrained = self._config.captioner == "vlm"
+        self._writer = self._captioner.adjusted({"speech": True}) if self._is_pretrained else self._captioner
+        self._decoder = self._load_decoder(self._writer)
         changes = validated(TypeAdapter(WhisperSettings), whisper or {}, "whisper").model_dump(exclude_unset=True)
         self._whisper = Whisper(self._config.whisper.model_copy(update=changes))
         self._given = GivenEvents()
@@ -104,7 +106,7 @@ class Model:
         With `speech`, the model is given what is said in each event, from the video's subtitles if it has any and else
         from Whisper. A model that learnt from speech always is.
         """
-        decoder = self._decoder_for(speech)
+        reads_speech = self._reads_speech(speech)
         path = Path(video).expanduser()
         given = self._given.spans(path, events, encoding, columns)
         file = self._open(path, finds_events=not given)
@@ -113,9 +115,11 @@ class Model:
         timed = []
         if spans:
             event_set = self._make_events(file, spans, skips_blanks=self._tidy and bool(given))
-            if decoder is self._speech_decoder:
+            if reads_speech:
                 event_set = self._with_speech(event_set, said_in(path, self._whisper, encoding), spans)
-            timed = self._describe(decoder, event_set, spans)
+            elif self._is_pretrained:
+                event_set = self._with_speech(event_set, [], spans)
+            timed = self._describe(event_set, spans)
 
         if not given and (self._tidy or not self._proposer):
             timed = joined(timed)
@@ -128,7 +132,7 @@ class Model:
 
     def speech_key(self, video: Path, speech: bool = False) -> dict[str, Any]:
         """What `key` lacks for this video where speech is read."""
-        if self._decoder_for(speech) is not self._speech_decoder:
+        if not self._reads_speech(speech):
             return {}
         return {"subtitles": subtitles_beside(video), "whisper": dict(self._whisper.settings)}
 
@@ -140,18 +144,17 @@ class Model:
 
     def usage(self) -> str | None:
         """A line on the requests, tokens and time of a served model, once it has been asked."""
-        with_speech = self._speech_decoder.captioner.usage() if self._speech_decoder else None
-        return "\n".join(filter(None, dict.fromkeys([self._captioner.usage(), with_speech]))) or None
+        return self._writer.usage()
 
-    def _decoder_for(self, speech: bool) -> Decoder:
-        if not speech:
-            return self._decoder
-        if not self._speech_decoder:
+    def _reads_speech(self, is_asked: bool) -> bool:
+        if self._is_pretrained:
+            return is_asked or "speech" in self._captioner.needs
+        if is_asked and not self._config.reads_speech:
             raise InputError(
                 f"{self.name}: this model cannot read speech. "
                 "Use a pretrained model, or one that learnt from a study's `data.speech`"
             )
-        return self._speech_decoder
+        return self._config.reads_speech
 
     def _open(self, path: Path, finds_events: bool) -> VideoFile:
         """After the first pass. If features are sure to be needed, that pass extracts them."""
@@ -204,9 +207,9 @@ class Model:
             return replace(events, auxiliary=spoken_text(said, self._vocabulary.words, vectors))
         return events
 
-    def _describe(self, decoder: Decoder, events: EventSet, spans: Sequence[Span]) -> list[Event]:
+    def _describe(self, events: EventSet, spans: Sequence[Span]) -> list[Event]:
         """A sentence for each event, with the times of its span."""
-        (described,) = decoder.describe(events, events.split(None)).values()
+        (described,) = self._decoder.describe(events, events.split(None)).values()
         timed = []
         for event, (start, end) in zip(described, spans, strict=True):
             sentence = polished(event.sentences[0]) if self._tidy else event.sentences[0]
@@ -245,14 +248,6 @@ class Model:
         bank = Bank(sorted((self._folder / BANKS).glob("[0-9]*")))
         return Retriever(bank, config.retrieval, partial(load_vectors, self._word_vectors))
 
-    def _load_speech_decoder(self) -> Decoder | None:
-        """The model's own if that reads speech, and one for a pretrained model that does not. Otherwise None."""
-        if self._config.captioner != "vlm":
-            return self._decoder if self._config.reads_speech else None
-        if "speech" in self._captioner.needs:
-            return self._decoder
-        return self._load_decoder(self._captioner.adjusted({"speech": True}))
-
     def _load_decoder(self, captioner: Captioner) -> Decoder:
         config = self._config
         widths = {name: len(self._extractor.moments[name][0]) for name in config.read}
@@ -289,13 +284,18 @@ def saved_folder(name: str | Path) -> Path | None:
     return None if is_on_hub or is_pretrained else folder
 
 
+def pretrained_options(model: str, endpoint: str | None = None) -> dict[str, Any]:
+    """The settings of `vlm` with which a pretrained model captions a video."""
+    options: dict[str, Any] = {"brevity": BREVITY} if endpoint is None else {"endpoint": endpoint}
+    return options | {"model": model, "frames": 2, "seconds_per_frame": 4}
+
+
 def _pretrained(name: str | Path, endpoint: str | None) -> tuple[ModelConfig, Tensors]:
     """As a study without streams would have saved it."""
     model = name if isinstance(name, str) else str(name.expanduser().resolve())
-    options = {"brevity": BREVITY} if endpoint is None else {"endpoint": endpoint}
     own = {
         "captioner": "vlm",
-        "options": options | {"model": model, "frames": 2, "seconds_per_frame": 4},
+        "options": pretrained_options(model, endpoint),
         "selector": SelectorSettings(search="greedy"),
         "streams": {},
         "read": [],

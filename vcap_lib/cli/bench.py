@@ -25,6 +25,7 @@ _BENCHMARKS = {
     "search": "steps:search",
     "extract": "steps:extraction",
     "frames": "steps:frames",
+    "caption": "captioning:caption",
     "score": "steps:score",
     "score-small": "steps:score_small",
 }
