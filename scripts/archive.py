@@ -73,7 +73,10 @@ class Archive:
 
     def keep_captions(self, study: str, variant: str, seed: int, predictions: Predictions) -> None:
         """Only for a model that writes its own sentences: borrowed ones are a data set's."""
-        write_json(self.folder / "captions" / f"{study}.{variant}.seed{seed}.json", as_submission(predictions), None)
+        write_json(self.captions(study, variant, seed), as_submission(predictions), None)
+
+    def captions(self, study: str, variant: str, seed: int) -> Path:
+        return self.folder / "captions" / f"{study}.{variant}.seed{seed}.json"
 
     def runs(self, study: str, system: str, split: str) -> dict[int, pd.DataFrame]:
         """Each finished seed's statistics, as `estimate` and `difference` take them."""

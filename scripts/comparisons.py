@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from vcap_lib.evaluation import Estimate
 
 BENCHMARK, WITH_VIDEOS, PARAGRAPHS = "msrvtt-5k", "msrvtt-1k", "activitynet-classes"
+SPEECH, STILLS = "youcook2-speech", "youcook2-600"
+TRUTH = "msrvtt-5k-third"  # the rows of truth.py
 THESIS, PAPER = "attention-k1", "s2vt-c20-l0.3"
+THESIS_ALL = f"{THESIS}-all"  # with all five captions of each retrieved image
 MENDED = f"{THESIS}-interaction"
-TOO_SMALL = {"CIDEr-D": 2.0, "RE-4": 0.01}
+TOO_SMALL = {"CIDEr-D": 2.0, "RE-4": 0.01, "Fact-P": 1.0}
 LOWER_IS_BETTER = {"RE-4"}
 
 
@@ -38,31 +41,42 @@ _CONTROLS = ("greedy", "random", "longest")
 
 QUESTIONS: dict[str, list[Comparison]] = {
     "phrases": [
-        Comparison(THESIS, "advinf", primary=True),
-        Comparison(f"{THESIS}+greedy", "advinf+greedy"),
+        Comparison(THESIS_ALL, "advinf", primary=True),
+        Comparison(THESIS, "advinf"),
         Comparison(f"{THESIS}-conceptual", "advinf"),
-        Comparison(f"{THESIS}-consensus", f"{THESIS}-random"),
+        Comparison(f"{THESIS}-consensus", "advinf"),
+        Comparison(f"{THESIS}-consensus-all", "advinf"),
+        Comparison(f"{THESIS}-consensus-all", f"{THESIS}-random-all"),
+        *(Comparison(f"transformer-phrases{kind}", "transformer") for kind in ("-truth", "-truth-one", "", "-one")),
+    ],
+    "copy": [Comparison("transformer-copy", "transformer", primary=True)],
+    "speech": [
+        Comparison("copy-speech", "advinf+greedy", study=STILLS),
+        Comparison("copy-both", "copy-speech", study=STILLS),
+        Comparison("attention-speech", "advinf", study=STILLS),
     ],
     "hybrid": [
-        Comparison(name, f"{name}+{control}", primary=True) for name in ("advinf", THESIS) for control in _CONTROLS
+        Comparison(name, f"{name}+{control}", primary=True) for name in ("advinf", THESIS_ALL) for control in _CONTROLS
     ],
     "loss": [
         Comparison(PAPER, "s2vt", primary=True),
         Comparison(PAPER, "s2vt-control", primary=True),
         Comparison(PAPER, "s2vt-shuffled"),
-        Comparison("s2vt-control", "s2vt"),
-    ],
-    "gradient": [Comparison("s2vt-soft", "s2vt")],
-    "today": [
-        Comparison("transformer-phrases", "transformer"),
+        Comparison("s2vt-soft", "s2vt"),
+        Comparison("s2vt-long-c20-l0.3", "s2vt-long"),
+        Comparison("s2vt-long-c20-l0.3", "s2vt-long-control"),
         Comparison("transformer-cluster", "transformer"),
-        Comparison("vlm-retrieved", "vlm", study=WITH_VIDEOS),
     ],
     "helps": [
         Comparison("transformer+consensus", "transformer", primary=True),
         Comparison("transformer-self-critical", "transformer"),
         Comparison("transformer-captions", "transformer"),
         *(Comparison("best", name) for name in ("best+greedy", "retrieval", "faulkner-lstm-ve")),
+        Comparison("vlm-retrieved", "vlm", study=WITH_VIDEOS),
+    ],
+    "truth": [
+        Comparison(name, "transformer", study=TRUTH, metric="Fact-P")
+        for name in ("best", "transformer-self-critical", "faulkner-lstm-ve", "faulkner-lstm", "faulkner-transformer")
     ],
     "paragraphs": [
         Comparison(system, against, study=PARAGRAPHS, metric="RE-4")

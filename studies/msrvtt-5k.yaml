@@ -51,10 +51,17 @@ variants:
     retrieval: {centre: true}
   attention-k1-all: {extends: attention-k1, retrieval: {captions: all}}
   attention-k1-consensus-all: {extends: attention-k1-consensus, retrieval: {captions: all}}
+  attention-k1-random-all: {extends: attention-k1-random, retrieval: {captions: all}}
   transformer-phrases-one: {extends: transformer-phrases, retrieval: {captions: one}}
   transformer-phrases-truth: {extends: transformer-phrases, retrieval: {order: truth}}
   transformer-phrases-truth-one: {extends: transformer-phrases, retrieval: {order: truth, captions: one}}
   s2vt-soft: {loss: {lam: 1.0}}
+  s2vt-long:
+    extends: s2vt
+    s2vt: {width: 256, dropout: 0.3, batch_size: 64, learning_rate: 0.002, decay_every: 5, epochs: 100, patience: 10,
+           min_gain: 0}
+  s2vt-long-c20-l0.3: {extends: s2vt-long, baseline: s2vt-long, loss: {name: cluster}}
+  s2vt-long-control: {extends: s2vt-long, baseline: s2vt-long, loss: {name: control}}
   transformer:
     selector: greedy
     selectors: {consensus: {temperature: 0.8}}

@@ -23,7 +23,7 @@ text: {min_count: 2}
 transformer: {max_words: 30}
 generator:
   {max_words: 30, width: 256, dropout: 0.3, epochs: 16, learning_rate: 0.003, context_from: 3, validate_every: 2,
-   choose_by: CIDEr-D}
+   choose_by: cross-entropy}
 s2vt: {max_words: 28, width: 256, epochs: 20, batch_size: 16, learning_rate: 0.002, decay_every: 4}
 discriminators: {width: 64, dropout: 0.3, epochs: 6, rounds: 2, learning_rate: 0.003, validate_every: 2}
 

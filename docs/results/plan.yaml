@@ -5,16 +5,37 @@ groups:
     variants: [s2vt, s2vt-c20-l0.3, s2vt-control]
     seeds: &five [0, 1, 2, 3, 4]
   - study: msrvtt-5k
-    variants: [advinf, attention-k1]
+    variants: [advinf, attention-k1-all]
     also: [greedy, random, longest]
     seeds: *five
   - study: msrvtt-5k
     variants: [transformer]
     also: [consensus]
     seeds: *five
+    captions: [0]  # the seeds whose test captions are kept
   - study: msrvtt-5k
-    variants: [attention-k1-consensus, attention-k1-random, attention-k1-conceptual, s2vt-shuffled, s2vt-soft,
-               transformer-phrases, transformer-cluster, transformer-self-critical, transformer-captions]
+    variants: [transformer-self-critical]
+    captions: [0]
+  - study: msrvtt-5k
+    variants: [transformer-copy]
+    seeds: *five
+  - study: msrvtt-5k
+    variants: [attention-k1]
+    also: [greedy]
+  - study: msrvtt-5k
+    variants: [attention-k1-consensus, transformer-phrases, transformer-phrases-one, transformer-phrases-truth-one,
+               s2vt-long, s2vt-long-c20-l0.3, s2vt-long-control]
+  - study: youcook2-600
+    variants: [advinf, attention-speech]
+    also: [greedy]
+  - study: youcook2-600
+    variants: [copy-speech, copy-both]
+  - study: youcook2-speech
+    variants: [best]
+    captions: [0]
+  - study: msrvtt-5k
+    variants: [attention-k1-consensus-all, attention-k1-random-all, attention-k1-conceptual, s2vt-shuffled, s2vt-soft,
+               transformer-phrases-truth, transformer-cluster, transformer-captions]
   - study: msrvtt-1k
     variants: [vlm, vlm-retrieved]
     seeds: [0]  # nothing in them is random
@@ -28,7 +49,7 @@ groups:
   - study: msrvtt-5k
     variants: [best]
     also: [greedy]
-    captions: [0]  # the seeds whose test captions are kept
+    captions: [0]
   - study: msrvtt-5k
     variants: [retrieval]
     seeds: [0]  # nothing in it is random
@@ -62,7 +83,7 @@ tuning:
       - selectors.hybrid.temperature=0.5
       - selectors.hybrid.temperature=0.8
   - study: msrvtt-5k
-    variant: attention-k1
+    variant: attention-k1-all
     trials: *hybrid
   - study: msrvtt-5k
     variant: transformer
