@@ -87,3 +87,20 @@ QUESTIONS: dict[str, list[Comparison]] = {
         ]
     ],
 }
+
+# The table that opens the page: each question with the system and the partner that answer it.
+VERDICTS = {
+    "Do the thesis's phrases help its LSTM?": (THESIS_ALL, "advinf"),
+    "Do they help a Transformer, in the thesis's order?": ("transformer-phrases-truth", "transformer"),
+    "In consensus order?": ("transformer-phrases", "transformer"),
+    "Does copying retrieved words help?": ("transformer-copy", "transformer"),
+    "Is speech better than a picture?": ("copy-speech", "advinf+greedy"),
+    "Does the hybrid discriminator beat greedy search?": ("advinf", "advinf+greedy"),
+    "Does it cut repetition in paragraphs?": (THESIS, f"{THESIS}+greedy"),
+    "Does the cluster loss help S2VT?": (PAPER, "s2vt"),
+    "Does it, trained to convergence?": ("s2vt-long-c20-l0.3", "s2vt-long"),
+    "Does choosing the consensus of samples help?": ("transformer+consensus", "transformer"),
+    "Does self-critical training help?": ("transformer-self-critical", "transformer"),
+    "Does choosing by retrieved captions help?": ("best", "best+greedy"),
+    "Are `best`'s captions more often true?": ("best", "transformer"),
+}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from archive import FOLDER, Archive
-from comparisons import BENCHMARK, PARAGRAPHS, QUESTIONS, WITH_VIDEOS, Comparison
+from comparisons import BENCHMARK, QUESTIONS, VERDICTS, Comparison
 
 from vcap_lib.base.files import read_text, write_text
 from vcap_lib.evaluation import Estimate, difference
@@ -14,12 +14,15 @@ from vcap_lib.evaluation.intervals import holm
 from vcap_lib.figures import interval_figure, save_figure
 
 SCORES = {"BLEU-4": ".1f", "METEOR": ".1f", "CIDEr-D": ".1f", "SBERT": ".1f", "Length": ".1f"}
-COLUMNS = {
-    BENCHMARK: SCORES | {"Vocabulary": ".0f", "Seen": ".0%"},
-    WITH_VIDEOS: SCORES | {"Seen": ".0%"},
-    PARAGRAPHS: SCORES | {"Div-1": ".3f", "Div-2": ".3f", "RE-4": ".3f"},
+COLUMNS = SCORES | {"Vocabulary": ".0f", "Seen": ".0%"}
+MAIN_SYSTEMS = ["advinf", "attention-k1", "attention-k1-all", "s2vt", "s2vt-long", "transformer", "transformer-copy"]
+MAIN_SYSTEMS += ["transformer-self-critical", "retrieval", "best", "best+greedy", "faulkner-lstm-ve"]
+DECIMALS = {"CIDEr-D": 1, "METEOR": 2, "SBERT": 2, "RE-4": 3, "Fact-P": 1, "Fact-R": 1}
+BESIDE = {  # by the metric of a question's verdicts, the columns of its table
+    "CIDEr-D": ["CIDEr-D", "METEOR", "SBERT"],
+    "RE-4": ["RE-4", "CIDEr-D", "METEOR"],
+    "Fact-P": ["Fact-P", "Fact-R", "CIDEr-D"],
 }
-DECIMALS = {"CIDEr-D": 1, "METEOR": 2, "SBERT": 2, "RE-4": 3}
 
 
 @dataclass(frozen=True)
@@ -61,28 +64,43 @@ def markdown(header: list[str], rows: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
 
 
+def verdict_cell(comparison: Comparison, outcome: Outcome) -> str:
+    gain = outcome.gains[comparison.metric]
+    verdict = comparison.verdict(gain)
+    return f"**{verdict}**, p {format_p(gain.p, '= ')}" if comparison.primary else f"lead: {verdict}"
+
+
+def verdict_table(found: Outcomes) -> str:
+    """Each question by the first finished comparison of its two systems."""
+    rows = []
+    for question, systems in VERDICTS.items():
+        each = next((each for each in found if (each.system, each.against) == systems), None)
+        if each:
+            gain = with_interval(found[each].gains[each.metric], DECIMALS[each.metric])
+            rows.append([question, verdict_cell(each, found[each]), f"{gain} {each.metric}"])
+    return markdown(["Question", "Verdict", "Gain"], rows)
+
+
 def question_table(comparisons: list[Comparison], found: Outcomes) -> str:
-    metrics, rows = list(dict.fromkeys([comparisons[0].metric, "CIDEr-D", "METEOR", "SBERT"]))[:3], []
-    for each in comparisons:
-        cells = ["0", *[""] * (len(metrics) + 1), "not run"]
-        if outcome := found.get(each):
-            gain = outcome.gains[each.metric]
-            verdict = each.verdict(gain)
-            cells = [str(outcome.seeds), *(with_interval(outcome.gains[name], DECIMALS[name]) for name in metrics)]
-            cells.append(signed(outcome.gains["Length"].value, 1))
-            cells.append(f"**{verdict}**, p {format_p(gain.p, '= ')}" if each.primary else f"lead: {verdict}")
-        rows.append([each.system, each.against, *cells])
+    """Of those that are finished."""
+    metrics = BESIDE[comparisons[0].metric]
+    rows = []
+    for each in (each for each in comparisons if each in found):
+        outcome = found[each]
+        gains = [with_interval(outcome.gains[name], DECIMALS[name]) for name in metrics]
+        length = signed(outcome.gains["Length"].value, 1)
+        rows.append([each.system, each.against, str(outcome.seeds), *gains, length, verdict_cell(each, outcome)])
     return markdown(["System", "Against", "Seeds", *metrics, "Length", "Verdict"], rows)
 
 
 def score_table(archive: Archive, study: str) -> str:
-    """Every system of the study that has a test score."""
-    columns, tested = COLUMNS[study], archive.scores().query("study == @study and split == 'test'")
+    """Those of the `MAIN_SYSTEMS` that have a test score in the study."""
+    tested = archive.scores().query("study == @study and split == 'test' and variant in @MAIN_SYSTEMS")
     rows = [
-        [str(name), str(len(runs)), *(format(runs[metric].mean(), form) for metric, form in columns.items())]
+        [str(name), str(len(runs)), *(format(runs[metric].mean(), form) for metric, form in COLUMNS.items())]
         for name, runs in tested.groupby("variant")
     ]
-    return markdown(["System", "Seeds", *columns], rows)
+    return markdown(["System", "Seeds", *COLUMNS], rows)
 
 
 def draw_forest(found: Outcomes, path: Path) -> None:
@@ -96,12 +114,17 @@ def draw_forest(found: Outcomes, path: Path) -> None:
 
 
 def rebuild(archive: Archive, page: Path) -> None:
-    """A table's place lies between `<!-- NAME -->` and `<!-- end -->`. It is named after a question or a study."""
+    """A table's place lies between `<!-- NAME -->` and `<!-- end -->`. Its name is a question, a study or `verdicts`."""
     found = outcomes(archive)
 
     def filled(place: re.Match[str]) -> str:
         name = place[2]
-        table = question_table(QUESTIONS[name], found) if name in QUESTIONS else score_table(archive, name)
+        if name == "verdicts":
+            table = verdict_table(found)
+        elif name in QUESTIONS:
+            table = question_table(QUESTIONS[name], found)
+        else:
+            table = score_table(archive, name)
         return place[1] + table + place[3]
 
     write_text(page, re.sub(r"(<!-- ([\w-]+) -->\n).*?(<!-- end -->)", filled, read_text(page), flags=re.DOTALL))

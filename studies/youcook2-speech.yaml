@@ -19,10 +19,11 @@ data:
 
 text: {min_count: 3}
 generator:
-  {width: 128, dropout: 0.3, max_words: 30, batch_size: 4, learning_rate: 0.003, decay: 0.8, decay_every: 2, epochs: 16,
+  {width: 128, dropout: 0.3, max_words: 30, batch_size: 8, learning_rate: 0.003, decay: 0.8, decay_every: 2, epochs: 16,
    context_from: 0, choose_by: cross-entropy, patience: 3}
 
 variants:
   best:
     generator: {copy_words: 120}
     selector: consensus
+    selectors: {consensus: {temperature: 0.8}}

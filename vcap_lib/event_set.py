@@ -172,8 +172,9 @@ class EventSet:
 
     # As tensors
 
-    def _sentences(self, event: int) -> list[Words]:
-        return [tuple(self.vocabulary.encode(text)[: self.max_words]) for text in self.texts[event]]
+    def _sentences(self, event: int, copy_words: int = 0) -> list[Words]:
+        vocabulary = self.vocabulary_of(event, copy_words)
+        return [tuple(vocabulary.encode(text)[: self.max_words]) for text in self.texts[event]]
 
     def retrieved(self, event: int, sentence: int | None = None) -> list[Words]:
         if self.auxiliary is None:
@@ -241,13 +242,8 @@ class EventSet:
     ) -> Batch:
         """A paragraph is a list of (event, number of one of its sentences)."""
         events, numbers = zip(*(pair for paragraph in paragraphs for pair in paragraph), strict=True)
-        sentences = [self.sentences(event)[number] for event, number in zip(events, numbers, strict=True)]
-        targets = sentences
-        if copy_words:
-            targets = [
-                tuple(self.vocabulary_of(event, copy_words).encode(self.texts[event][number])[: self.max_words])
-                for event, number in zip(events, numbers, strict=True)
-            ]
+        targets = [self.sentences(event, copy_words)[number] for event, number in zip(events, numbers, strict=True)]
+        sentences = list(map(self.vocabulary.known, targets))
         inputs = self.inputs(events, numbers, copy_words)
         if self.noise and self.noise.events:
             streams = {name: self.noise.blurred(stream, events) for name, stream in inputs.streams.items()}

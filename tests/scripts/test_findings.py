@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 from archive import FOLDER, Archive
-from comparisons import BENCHMARK, QUESTIONS, Comparison
+from comparisons import BENCHMARK, QUESTIONS, TRUTH, Comparison
 from findings import outcomes, rebuild
 from sweep import unfinished
 
@@ -35,8 +35,8 @@ def test_seeds_pair_where_both_have_them_and_a_single_run_meets_all(tmp_path):
 def test_primary_comparisons_share_one_correction_and_leads_have_none(tmp_path):
     loss = {"s2vt": [30], "s2vt-c20-l0.3": [33], "s2vt-soft": [33]}
     alone = outcomes(archived(tmp_path / "alone", loss, spread=9))
-    among = outcomes(archived(tmp_path / "among", loss | {"advinf": [30], "attention-k1": [30]}, spread=9))
-    paper, soft = QUESTIONS["loss"][0], QUESTIONS["gradient"][0]
+    among = outcomes(archived(tmp_path / "among", loss | {"advinf": [30], "attention-k1-all": [30]}, spread=9))
+    paper, soft = QUESTIONS["loss"][0], Comparison("s2vt-soft", "s2vt")
     assert among[paper].gains["CIDEr-D"].p == pytest.approx(2 * alone[paper].gains["CIDEr-D"].p)
     assert among[soft].gains["CIDEr-D"].p is None
 
@@ -71,4 +71,5 @@ def test_the_plan_holds_every_compared_system_with_enough_seeds(tmp_path):
     planned = [(run.study, name) for run in unfinished(Archive(tmp_path)) for name in run.selectors]
     for each in (each for listed in QUESTIONS.values() for each in listed):
         for name in (each.system, each.against):
-            assert planned.count((each.study, name)) >= (5 if each.primary else 1), name
+            study = BENCHMARK if each.study == TRUTH else each.study
+            assert planned.count((study, name)) >= (5 if each.primary else 1), name
