@@ -62,6 +62,7 @@ QUESTIONS: dict[str, list[Comparison]] = {
         Comparison(PAPER, "s2vt", primary=True),
         Comparison(PAPER, "s2vt-control", primary=True),
         Comparison(PAPER, "s2vt-shuffled"),
+        Comparison("s2vt-control", "s2vt"),
         Comparison("s2vt-soft", "s2vt"),
         Comparison("s2vt-long-c20-l0.3", "s2vt-long"),
         Comparison("s2vt-long-c20-l0.3", "s2vt-long-control"),
