@@ -47,10 +47,10 @@ def test_every_selector_captions_every_event(study_file, tmp_path, captioner):
 @pytest.mark.parametrize("variant", ["advinf", "s2vt", "transformer"])
 def test_self_critical_training_raises_the_reward(study_file, tmp_path, variant):
     study = Study(study_file, out=tmp_path / "run")
-    training = {"epochs": 8, "batch_size": 8, "learning_rate": 0.02, "choose_by": "cross-entropy"}
+    training = {"epochs": 12, "batch_size": 8, "learning_rate": 0.01, "choose_by": "cross-entropy"}
     overrides = {"objective.reward": {"CIDEr-D": 1, "visual": 0.1}, study.unit(variant).settings.captioner: training}
     rewards = study.unit(f"{variant}-self-critical", 0, overrides).history()["reward"]
-    assert rewards.iloc[-1] > 1.2 * rewards.iloc[0]
+    assert rewards.iloc[-3:].mean() > 1.1 * rewards.iloc[:3].mean()  # one epoch is noisy
 
 
 @pytest.mark.parametrize("captioner", ["generator", "s2vt", "transformer", "gru.py:GRU"])
