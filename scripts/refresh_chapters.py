@@ -37,8 +37,9 @@ def faults(notebook: NotebookNode) -> Iterator[str]:
             if output.output_type == "error":
                 yield f"an error: {output.ename}"
             shown = [each for kind, each in output.get("data", {}).items() if kind.startswith("text/")]
+            text = re.sub(r";base64,[\w+/=]+", "", "\n".join([output.get("text", ""), *shown]))
             for kind, pattern in _UNWANTED.items():
-                if found := re.search(pattern, "\n".join([output.get("text", ""), *shown])):
+                if found := re.search(pattern, text):
                     yield f"{kind}: {found[0]}"
 
 

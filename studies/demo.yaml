@@ -1,6 +1,6 @@
-description: Shapes that slide, fall, grow and meet, captioned by both documents' methods.
+description: Shapes that slide, fall, grow and meet, captioned by the methods of the thesis and the paper.
 notice: Generated data
-run: [attention-k1, advinf, s2vt-c20-l0.3, s2vt, s2vt-control, s2vt-self-critical, dense]
+run: [attention-k1, attention-k1-consensus, advinf, s2vt-c20-l0.3, s2vt, s2vt-control, s2vt-self-critical, dense]
 always_run: [attention-k1, advinf]
 defaults: published
 protocol: paragraph
@@ -18,15 +18,17 @@ banks:
   - {captions: stills.txt, images: stills}
 
 generator:
-  {width: 96, dropout: 0.1, epochs: 20, learning_rate: 0.004, decay_every: 5, context_from: 0, validate_every: 2,
+  {width: 96, dropout: 0.1, epochs: 14, learning_rate: 0.004, decay_every: 5, context_from: 0, validate_every: 2,
    choose_by: cross-entropy}
 s2vt: {width: 96, dropout: 0.1, epochs: 24, batch_size: 16, learning_rate: 0.004, decay_every: 6, validate_every: 2}
 transformer: {width: 64, dropout: 0.1, epochs: 20, learning_rate: 0.004, decay_every: 5, validate_every: 2,
               choose_by: cross-entropy}
 discriminators: {width: 48, dropout: 0.1, epochs: 12, rounds: 4, learning_rate: 0.005, decay_every: 4, validate_every: 2}
-also: [greedy, beam, likeliest, visual, language, pairwise]
+also: [greedy, likeliest, visual, language, pairwise]
 variants:
   advinf: {also: [greedy]}
+  attention-k1-consensus: {also: [greedy]}
+  s2vt-self-critical: {s2vt: {batch_size: 8}}
   dense:
     description: The baseline's LSTM, decoded greedily, on the events that a small network finds.
     extends: advinf

@@ -31,6 +31,11 @@ def test_what_belongs_to_one_machine_is_found(text, kind):
     assert any(kind in fault for fault in faults(new_notebook(cells=[new_code_cell(outputs=[printed(text)])])))
 
 
+def test_an_embedded_video_is_no_path():
+    player = new_output("display_data", {"text/html": '<video src="data:video/mp4;base64,AA+/bc/AA==">'})
+    assert list(faults(new_notebook(cells=[new_code_cell(outputs=[player])]))) == []
+
+
 @pytest.fixture
 def refreshed(tmp_path):
     def run(outputs, study="demo", code="show()"):

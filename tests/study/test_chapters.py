@@ -2,6 +2,7 @@
 
 import json
 import sys
+from itertools import dropwhile
 
 import pytest
 from ipykernel.iostream import OutStream
@@ -32,6 +33,7 @@ def read(shared, monkeypatch, tmp_path):
     def run(number, *wanted, **parameters):
         (file,) = packaged("notebooks").glob(f"{number}_*.ipynb")
         cells = json.loads(file.read_bytes())["cells"]
+        cells = dropwhile(lambda cell: "parameters" not in cell["metadata"].get("tags", ()), cells)
         declared, first, *rest = ("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
         shell = InteractiveShell()
         monkeypatch.setattr("IPython.get_ipython", lambda: shell)
@@ -50,8 +52,20 @@ def test_a_score_goes_into_the_grid_s_cell_for_its_own_settings(read):
     first = grid(clusters=10, lam=0.7)
     score = first["unit"].result("val").scores["CIDEr-D"]
     assert first["grid"].stack().dropna().to_dict() == {(0.7, 10): score}
+    assert 100 not in first["grid"].columns  # the vocabulary is smaller
     # The earlier cell was trained for longer, so it does not belong beside this one.
     assert list(grid(clusters=3, lam=0.5, epochs=1)["grid"].stack().dropna().index) == [(0.5, 3)]
+
+
+@pytest.mark.parametrize("number", ["05", "08"])
+def test_more_clusters_than_words_are_refused(read, number):
+    with pytest.raises(InputError, match=r"clusters = 100: the vocabulary has only \d+ words"):
+        read(number, clusters=100)
+
+
+def test_a_user_s_video_is_not_called_generated_data(read, capsys):
+    chapter = read("11", video="holiday.mp4", settings=["notice=Generated data"])["chapter"]
+    assert chapter.study.settings.notice == "" and "Generated data" not in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("variant", ["s2vt", "transformer", "advinf"])

@@ -75,6 +75,12 @@ def test_the_run_holds_scores_predictions_figures_and_tables(out):
     assert r"\begin{tabular}" in (out / "tables/table_5_1.tex").read_text() and (out / "tables/table_5_2.md").exists()
 
 
+def test_the_chapters_compare_the_orders_and_play_the_video(out):
+    assert "useful phrases in training</th>" in (out / "notebooks/06_generator.html").read_text()
+    assert "attention-k1-consensus over attention-k1</th>" in (out / "notebooks/10_figures.html").read_text()
+    assert "<video controls" in (out / "notebooks/11_your_video.html").read_text()
+
+
 def test_a_second_run_has_no_stage_to_make(out):
     assert "0 stages would be made" in vcap_run(out, "--dry-run").stderr
 
