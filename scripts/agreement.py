@@ -15,11 +15,10 @@ from scipy.stats import kendalltau
 
 from vcap_lib.base.files import read_json, read_text, write_text
 from vcap_lib.evaluation import score_captions
-from vcap_lib.evaluation.facts import questions
+from vcap_lib.evaluation.facts import Facts, questions
 from vcap_lib.evaluation.items import Item
 from vcap_lib.evaluation.java import shared_meteor
 from vcap_lib.evaluation.metrics import ACCURACY
-from vcap_lib.evaluation.scoring import find_metric
 from vcap_lib.evaluation.statistics import added_names
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "scoring.md"
@@ -64,7 +63,7 @@ def fact_precision(captions: Iterable[Sequence[str]], references: Iterable[Seque
     """Each caption's Fact-P, without the time that Fact-R takes. Every text is given as its sentences."""
     texts = [tuple(map(tuple, [own, *true])) for own, true in zip(captions, references, strict=True)]
     asked = [questions(Item("", "", (), sentences=each))["caption"] for each in texts]
-    support = find_metric("facts").support(chain(*asked))
+    support = Facts().support(chain(*asked))
     return np.array([fmean([support[each] for each in own] or [0.0]) for own in asked])
 
 

@@ -58,13 +58,16 @@ def swaps(sentences: pd.DataFrame) -> pd.DataFrame:
     table["stray"] = np.roll(table["true"], 1)
     falls = {}
     for name, style in STYLES.items():
-        true, false, stray = (
+        with_true, with_false, with_stray = (
             fact_precision(
                 [[style(pair)] for pair in zip(table["kept"], table[kind], strict=True)], table["references"]
             )
             for kind in ("true", "false", "stray")
         )
-        falls[name] = {"for one with a wrong word": np.mean(false < true), "for another video's": np.mean(stray < true)}
+        falls[name] = {
+            "for one with a wrong word": np.mean(with_false < with_true),
+            "for another video's": np.mean(with_stray < with_true),
+        }
     return 100 * pd.DataFrame(falls)
 
 

@@ -93,7 +93,8 @@ def choices(data: Path, vectors: Vectors) -> None:
     for row in (row for row in csv.DictReader(lines, delimiter="\t") if row["clip"] in frames):
         wrong = [row[f"ending{at}"] for at in range(5)]
         true = wrong.pop(int(row["label"]))
-        wrong.sort(key=lambda text, true=true: len(set(text.split()) ^ set(true.split())))
+        differing = {text: len(set(text.split()) ^ set(true.split())) for text in wrong}
+        wrong.sort(key=differing.__getitem__)
         rows += [(row["clip"], text, place) for place, text in enumerate([true, *wrong])]
     scored = vectors.scores(pd.DataFrame(rows, columns=["video", "caption", "place"]), frames)
     for title, rivals in {"all four": [1, 2, 3, 4], "the other verb": [1], "the three others": [2, 3, 4]}.items():

@@ -8,7 +8,7 @@ from comparisons import BENCHMARK, QUESTIONS, TRUTH
 
 from vcap_lib.data import read_predictions
 from vcap_lib.evaluation import read_references, score
-from vcap_lib.evaluation.scoring import find_metric
+from vcap_lib.evaluation.facts import Facts
 from vcap_lib.study import Study
 
 
@@ -17,7 +17,7 @@ def score_for_truth(archive: Archive, data: Path) -> None:
     settings = Study(BENCHMARK, data).settings
     references = read_references([data / str(settings.data.annotations)], "test")[::3]
     finished = set(archive.scores().query("study == @TRUTH")["variant"])
-    facts = find_metric("facts")
+    facts = Facts()
     for name in dict.fromkeys(name for each in QUESTIONS["truth"] for name in (each.system, each.against)):
         if name in finished:
             continue

@@ -118,7 +118,8 @@ class ServedCaptioner(VlmCaptioner):
         return [request | {"temperature": search.temperature, "seed": seed} for seed in seeds]
 
     def _ask(self, request: Request) -> str:
-        return self._chat.ask(read=self._caption_in, **request | self.settings.request)
+        fields: Request = request | self.settings.request
+        return self._chat.ask(read=self._caption_in, **fields)
 
     def _caption_in(self, text: str) -> str:
         answer = without_reasoning(text)

@@ -48,7 +48,7 @@ class Slides:
     _last_moved: np.ndarray = field(default_factory=lambda: np.zeros((_HEIGHT, _WIDTH)))
 
     def note(self, time: float, pixels: np.ndarray) -> None:
-        grey = pixels @ np.float32([0.3, 0.6, 0.1])
+        grey = pixels @ np.array([0.3, 0.6, 0.1], np.float32)
         if self._levels is None:
             self._levels = grey
         moved = np.abs(grey - self._levels) > _MOVED
@@ -60,7 +60,7 @@ class Slides:
         times = np.array(list(self.shares))
         moved, new = np.reshape(list(self.shares.values()), (-1, 2)).T
         changes = []
-        for at in np.flatnonzero(new >= _NEW_SHARE):
+        for at in np.flatnonzero(new >= _NEW_SHARE).tolist():
             around = _around(times, at, _NEAR + 0.01)
             if moved[around].max(initial=0) <= _BUSY_SHARE and new[at] >= _STANDS_OUT * new[around].max(initial=0):
                 changes.append(float(times[at]))
@@ -163,7 +163,7 @@ class Cuts:
         """By FFmpeg's scene score, where it stands out from the frames of that moment."""
         times, scores = np.reshape(sorted(self.scores.items()), (-1, 2)).T
         cuts = []
-        for at in np.flatnonzero(scores >= _THRESHOLD):
+        for at in np.flatnonzero(scores >= _THRESHOLD).tolist():
             around = scores[_around(times, at, _MOMENT)]
             if not len(around) or scores[at] >= max(around.max(), _STANDS_OUT * np.median(around)):
                 cuts.append(float(times[at]))

@@ -93,7 +93,9 @@ def _arrow(axes: Axes, *points: Point) -> None:
 
 
 def _picture(axes: Axes, description: str) -> Image:
-    figure, file = axes.get_figure(root=True), io.BytesIO()
+    figure = axes.get_figure(root=True)
+    assert figure
+    file = io.BytesIO()
     figure.set_layout_engine("none")
     figure.savefig(file, format="png", dpi=200)
     return Image(file.getvalue(), width=round(110 * figure.get_figwidth()), alt=description)

@@ -206,6 +206,7 @@ class ParagraphProtocol(Protocol):
     english_tokenizer = "letters"
 
     def pair(self, predicted: list[Event], video: Video) -> Iterator[Item]:
+        paragraphs: list[tuple[str, ...]]
         if len(video.events) == 1 and math.isinf(video.events[0].end):  # an untimed clip's captions are alternatives
             paragraphs = [(text,) for text in _sentences(chain(*video.annotations))]
         else:

@@ -197,7 +197,7 @@ def find_metric(given: MetricName) -> Metric:
     known = dict.fromkeys(_STANDARD_NAMES) | BUILT_IN
     found = look_up("metric", given, known) if isinstance(given, str | Part) else given
     if isinstance(given, str) and given in BUILT_IN:
-        found = resolve_name(found)
+        found = resolve_name(BUILT_IN[given])
     metric = _instance(found) if isinstance(found, type) and issubclass(found, Metric) else found
     if not isinstance(metric, Metric):
         raise InputError(f"the metric '{short_name(str(given))}' should be a subclass of vcap_lib.evaluation.Metric")

@@ -96,8 +96,8 @@ class Whisper:
         for segment in written["segments"][0]:
             if segment["start"] < length:  # the rest of the window is silence
                 text = processor.decode(segment["tokens"], skip_special_tokens=True)
-                times = (round(start + min(float(segment[edge]), length), 2) for edge in ("start", "end"))
-                yield Event((text,), *times)
+                begin, end = (round(start + min(float(segment[edge]), length), 2) for edge in ("start", "end"))
+                yield Event((text,), begin, end)
 
 
 def voiced_passages(sound: np.ndarray) -> list[slice]:

@@ -3,7 +3,7 @@
 Sentences with the same prompt share one reading of it, and only attention sees any padding.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from torch import Tensor
 from vcap_lib.models.inputs import Inputs, Sentences
 
 if TYPE_CHECKING:
-    from vcap_lib.models.transformer import Transformer
+    from vcap_lib.models.transformer import Block, Transformer
 
 
 def read_packed(model: "Transformer", inputs: Inputs, sentences: Sentences) -> Tensor:
@@ -26,8 +26,9 @@ def read_packed(model: "Transformer", inputs: Inputs, sentences: Sentences) -> T
     words = model.dropout(model.embedding(sentences.shifted[row, position]) + model.word_places(position))
     visible = model.visible_to_words(seen[prompt_of_row], longest)
 
-    for block in model.blocks:
-        if block is model.blocks[-1]:  # no word reads what this block would make of the prompt
+    blocks = cast(list["Block"], list(model.blocks))
+    for block in blocks:
+        if block is blocks[-1]:  # no word reads what this block would make of the prompt
             cache = block.by_head(block.query_key_value(block.norm_1(prompt)))[:, 1:]
         else:
             prompt, cache = block(prompt, None, among_prompt)

@@ -208,7 +208,7 @@ class Vlm:
         shown: list[dict[str, Any]] = [{"type": "image", "image": each} for each in question.pictures]
         options: dict[str, Any] = {}
         if self._takes_video and question.seconds and len(question.pictures) > 1:
-            frames = np.stack([each.resize(question.pictures[0].size) for each in question.pictures])
+            frames = np.stack([np.asarray(each.resize(question.pictures[0].size)) for each in question.pictures])
             shown = [{"type": "video", "video": frames}]
             options = {"do_sample_frames": False, "video_metadata": [_times(len(frames), question.seconds)]}
         elif hasattr(self.processor.image_processor, "crop_to_patches"):  # InternVL's tiles heed only this argument
