@@ -114,7 +114,7 @@ def draw_forest(found: Outcomes, path: Path) -> None:
 
 
 def rebuild(archive: Archive, page: Path) -> None:
-    """A table's place lies between `<!-- NAME -->` and `<!-- end -->`. Its name is a question, a study or `verdicts`."""
+    """A table lies between `<!-- NAME -->` and `<!-- end -->`. Its name is a question, a study or `verdicts`."""
     found = outcomes(archive)
 
     def filled(place: re.Match[str]) -> str:

@@ -149,6 +149,7 @@ def test_siglip_features_agree_with_the_stored_ones_on_20_clips(real_data):
 def test_the_workers_that_decode_are_kept_from_one_chunk_to_the_next(tmp_path):
     clips = [Clip(str(at), write_video(tmp_path / f"{at}.mp4", range(at, 250, 60))) for at in range(5)]
     backbone, settings = load_backbone(BACKBONE, 32), StreamSettings(backbone=BACKBONE, fps=4)
+    extract(clips[:1], backbone, settings)  # so that the workers inherit PyAV's colour converter
     others = set(multiprocessing.active_children())
     workers, processes = DecodingWorkers(2), []
     for chunk in (clips[:3], clips[3:4], clips[4:]):

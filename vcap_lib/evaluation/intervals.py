@@ -86,11 +86,13 @@ def difference(first: Sequence[pd.DataFrame], second: Sequence[pd.DataFrame]) ->
 
 def holm[Key](gains: Mapping[Key, Estimate]) -> dict[Key, Estimate]:
     """The same differences, with p-values that allow for their number. The intervals stay as they are."""
-    from statsmodels.stats.multitest import multipletests  # it takes a second to import
-
     tested = {key: gain.p for key, gain in gains.items() if gain.p is not None}
-    corrected = multipletests(list(tested.values()), method="holm")[1].tolist() if tested else []
-    return dict(gains) | {key: replace(gains[key], p=p) for key, p in zip(tested, corrected, strict=True)}
+    corrected = dict(gains)
+    highest = 0.0
+    for rank, key in enumerate(sorted(tested, key=tested.__getitem__)):
+        highest = max(highest, (len(tested) - rank) * tested[key])
+        corrected[key] = replace(gains[key], p=min(1.0, highest))
+    return corrected
 
 
 def _resampled(runs: Sequence[pd.DataFrame]) -> tuple[list[str], np.ndarray]:

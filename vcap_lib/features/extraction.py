@@ -4,6 +4,7 @@ import math
 import multiprocessing
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import batched, chain, islice
@@ -206,7 +207,11 @@ class _Orders(IterableDataset):
 
     def __iter__(self) -> Iterator[_Window | _Problem]:
         order = zip(self.backbones, self.queue.get(), strict=True)
-        yield from _Windows([ExtractionJob(clips, backbone, settings) for backbone, (clips, settings) in order])
+        windows = iter(_Windows([ExtractionJob(clips, backbone, settings) for backbone, (clips, settings) in order]))
+        # PyAV keeps a colour converter for each thread. The one that a fork inherits lacks its threads, and hangs.
+        with ThreadPoolExecutor(1) as new_thread:
+            while item := new_thread.submit(next, windows, None).result():
+                yield item
 
 
 class DecodingWorkers:
