@@ -17,7 +17,7 @@ def files(tmp_path, monkeypatch):
         },
         "coco.json": [{"image_id": name, "caption": text} for name, text in CAPTIONS.items()],
         "submission.json": {"results": {"a": [{"sentence": CAPTIONS["a"]}], "b": [{"sentence": "nothing here"}]}},
-        "broken.json": [{"image_id": "a", "caption": "fine"}, {"image_id": "b", "caption": None}],
+        "broken.json": [{"image_id": "a", "caption": "fine"}, {"image_id": "b", "caption": ["a dog", 3]}],
         "strangers.json": [{"image_id": "z", "caption": "fine"}],
     }
     for name, content in contents.items():

@@ -251,7 +251,8 @@ def test_a_wrong_download_is_named_and_nothing_is_put_in_place(fetch, server, tm
 
 @pytest.mark.parametrize("options", [["--yes"], ["--dry-run"]])
 def test_a_study_that_cannot_be_completed_is_told_so(fetch, tmp_path, options):
-    status, out, err = fetch("youcook2-600", *options)
+    without_speech = ["--set=data.speech=null", "--set=variants.copy-speech=null"]  # which has an address
+    status, out, err = fetch("youcook2-600", *without_speech, *options)
     lacking = f"{tmp_path}/youcook2-600/annotations.json"
     assert status == 2 and f"No address is known for {lacking}" in out and lacking in err
     assert "Nothing to download" not in out

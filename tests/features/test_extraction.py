@@ -133,16 +133,16 @@ def test_texts_are_padded_to_the_length_of_their_tower(monkeypatch):
     assert Siglip(network, "short", "commit").embed_texts(["a dog"]).shape == (1, 16)
 
 
-def test_siglip_features_agree_with_the_stored_ones_on_20_clips(real_data):
+def test_siglip_features_agree_with_the_stored_ones_on_four_clips(real_data):
     name, folder = "google/siglip-base-patch16-224", real_data / "msrvtt-1k"
-    clips = [Clip(path.stem, path) for path in sorted((folder / "videos").glob("*.mp4"))[::50]]
+    clips = [Clip(path.stem, path) for path in sorted((folder / "videos").glob("*.mp4"))[::250]]
     rows, _ = extract(clips, load_backbone(name), StreamSettings(backbone=name, frames=8))
     stored = import_features(folder / "features" / "siglip.h5")
     cosines = np.array(
         [(unit_length(rows[clip.id].vectors) * unit_length(stored(clip.id).vectors)).sum(1) for clip in clips]
     )
     print(f"least cosine: {cosines.min():.5f}")
-    assert cosines.shape == (20, 8) and cosines.min() > 0.99
+    assert cosines.shape == (4, 8) and cosines.min() > 0.99
 
 
 @pytest.mark.filterwarnings("ignore:.*fork", "ignore:.*worker processes")

@@ -124,7 +124,8 @@ def test_the_paper_s_studies_run_on_their_layouts(tmp_path, name):
 @pytest.mark.parametrize("name", [file.stem for file in sorted(packaged("studies").glob("*.yaml"))])
 def test_a_dry_run_lists_stages_without_the_data_and_writes_nothing(vcap, tmp_path, name):
     status, out, _ = vcap("run", name, "--data", tmp_path, "--out", tmp_path / "run", "--dry-run")
-    assert status == 0 and "captioner" in out and "notebook 10_figures" in out and not list(tmp_path.iterdir())
+    assert status == 0 and "captioner" in out and not list(tmp_path.iterdir())
+    assert ("notebook 10_figures" in out) == (name != "youcook2-speech")  # the chapters need a stream
 
 
 def test_check_says_what_is_missing_and_where_it_comes_from(vcap, tmp_path):
