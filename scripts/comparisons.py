@@ -49,7 +49,11 @@ QUESTIONS: dict[str, list[Comparison]] = {
         Comparison(f"{THESIS}-consensus-all", f"{THESIS}-random-all"),
         *(Comparison(f"transformer-phrases{kind}", "transformer") for kind in ("-truth", "-truth-one", "", "-one")),
     ],
-    "copy": [Comparison("transformer-copy", "transformer", primary=True)],
+    "copy": [
+        Comparison("transformer-copy", "transformer", primary=True),
+        Comparison("transformer-copy", "transformer-copy-random"),
+        Comparison("best-copy", "best"),
+    ],
     "speech": [
         Comparison("copy-speech", "advinf+greedy", study=STILLS),
         Comparison("copy-both", "copy-speech", study=STILLS),

@@ -55,11 +55,12 @@ variants:
   transformer-phrases-one: {extends: transformer-phrases, retrieval: {captions: one}}
   transformer-phrases-truth: {extends: transformer-phrases, retrieval: {order: truth}}
   transformer-phrases-truth-one: {extends: transformer-phrases, retrieval: {order: truth, captions: one}}
+  transformer-copy-random: {extends: transformer-copy, retrieval: {order: random}}
   s2vt-soft: {loss: {lam: 1.0}}
   s2vt-long:
     extends: s2vt
-    s2vt: {width: 256, dropout: 0.3, batch_size: 64, learning_rate: 0.002, decay_every: 5, epochs: 100, patience: 10,
-           min_gain: 0}
+    s2vt: {width: 256, dropout: 0.3, captions_per_event: 20, batch_size: 32, learning_rate: 0.003, decay_every: 3,
+           epochs: 100, patience: 4, min_gain: 0}
   s2vt-long-c20-l0.3: {extends: s2vt-long, baseline: s2vt-long, loss: {name: cluster}}
   s2vt-long-control: {extends: s2vt-long, baseline: s2vt-long, loss: {name: control}}
   transformer:

@@ -19,11 +19,11 @@ data:
 
 text: {min_count: 3}
 generator:
-  {width: 128, dropout: 0.3, max_words: 30, batch_size: 8, learning_rate: 0.003, decay: 0.8, decay_every: 2, epochs: 16,
-   context_from: 0, choose_by: cross-entropy, patience: 3}
+  {width: 128, dropout: 0.3, max_words: 30, batch_size: 8, learning_rate: 0.003, decay: 0.88, decay_every: 1, epochs: 20,
+   context_from: 20, choose_by: cross-entropy, validate_every: 2}
 
 variants:
   best:
-    generator: {copy_words: 120}
+    generator: {copy_words: 120, pretrained_embedding: true}
     selector: consensus
     selectors: {consensus: {temperature: 0.8}}

@@ -1,7 +1,6 @@
 """A set of numbered events, with all that a captioner may be given of them, and their batches for training."""
 
 import random
-import zlib
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -13,13 +12,14 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from vcap_lib.base.arrays import unit_length
 from vcap_lib.base.errors import InputError, unknown
 from vcap_lib.data.model import Video
 from vcap_lib.models.inputs import (
     NOUN,
     PHRASE_SLOTS,
     VERB,
-    WORD_HASHES,
+    WORD_VECTOR_WIDTH,
     Borrowed,
     Inputs,
     Sentences,
@@ -30,6 +30,8 @@ from vcap_lib.models.inputs import (
 from vcap_lib.text.vocabulary import SPECIAL, START, Vocabulary, split_words
 
 if TYPE_CHECKING:
+    from gensim.models import KeyedVectors
+
     from vcap_lib.features.events import EventFeatures
     from vcap_lib.retrieval.auxiliary import AuxiliaryText
     from vcap_lib.retrieval.retriever import Neighbours
@@ -80,7 +82,7 @@ class LazyFeatures(Mapping[str, "EventFeatures"]):
 
 
 def _unavailable(*arguments: object) -> NoReturn:
-    raise InputError("these events come without pictures, speech or a bank")
+    raise InputError("these events come without pictures, speech, word vectors or a bank")
 
 
 @dataclass(eq=False)
@@ -104,6 +106,7 @@ class EventSet:
     load_duration: Callable[[Video], float] = _unavailable  # from the file, of a video whose annotation gives none
     load_neighbours: Callable[[], "Neighbours"] = _unavailable
     load_speech: Callable[[], Sequence[Sequence[str]]] = _unavailable  # each event's lines of speech
+    load_word_vectors: Callable[[], "KeyedVectors"] = _unavailable
     borrow_from: Literal["banks", "speech"] = "banks"
 
     def __post_init__(self) -> None:
@@ -114,6 +117,7 @@ class EventSet:
         self._phrases = cache(self._encode_phrases)
         self.borrowed_words = cache(self._borrowed_words)
         self._copyable = cache(self._encode_borrowed)
+        self.word_vector = cache(self._word_vector)
 
     def split(self, name: str | None) -> dict[str, range]:
         """Each video of the split, by its id, with its events' numbers."""
@@ -166,6 +170,15 @@ class EventSet:
     def _said(self, event: int) -> list[str]:
         return split_words(" ".join(self.speech[event]))
 
+    def _word_vector(self, word: str) -> np.ndarray:
+        """The word's pretrained vector, scaled to a mean square of 1. A word without one gets zeros."""
+        vectors = self.load_word_vectors()
+        vector = np.zeros(WORD_VECTOR_WIDTH, np.float32)
+        if word in vectors:
+            found = vectors[word][:WORD_VECTOR_WIDTH]
+            vector[: len(found)] = found
+        return unit_length(vector) * WORD_VECTOR_WIDTH**0.5
+
     @property
     def stream_widths(self) -> dict[str, int]:
         return {name: stream.width for name, stream in self.features.items()}
@@ -193,11 +206,11 @@ class EventSet:
             for phrase in phrases
         ]
 
-    def _encode_borrowed(self, event: int, count: int) -> tuple[list[tuple[int, int, float]], Vocabulary]:
+    def _encode_borrowed(self, event: int, count: int) -> tuple[list[tuple[int, np.ndarray, float]], Vocabulary]:
         """Each slot of `Borrowed`, and the vocabulary with the event's own words added."""
         borrowed = [(SPECIAL[START], 0.0), *self.borrowed_words(event, count)]
         extended = self.vocabulary.extended([word for word, _ in borrowed])
-        slots = [(extended.number(word), zlib.crc32(word.encode()) % WORD_HASHES, weight) for word, weight in borrowed]
+        slots = [(extended.number(word), self.word_vector(word), weight) for word, weight in borrowed]
         return slots, extended
 
     def vocabulary_of(self, event: int, copy_words: int) -> Vocabulary:
@@ -206,11 +219,14 @@ class EventSet:
 
     def _borrowed(self, events: Sequence[int], count: int) -> Borrowed:
         rows = [self._copyable(event, count)[0] for event in sorted(set(events))]
-        table = np.zeros((3, len(rows), max(map(len, rows))), np.float32)
+        shape = len(rows), max(map(len, rows))
+        words = np.zeros(shape, np.int64)
+        vectors = np.zeros((*shape, WORD_VECTOR_WIDTH), np.float32)
+        weights = np.zeros(shape, np.float32)
         for row, slots in enumerate(rows):
-            table[:, row, : len(slots)] = np.transpose(slots)
-        words, hashes, weights = self._tensor(table)
-        return Borrowed(words.long(), hashes.long(), weights)
+            filled = row, slice(len(slots))
+            words[filled], vectors[filled], weights[filled] = zip(*slots, strict=True)
+        return Borrowed(self._tensor(words), self._tensor(vectors), self._tensor(weights))
 
     def streams(self, events: Sequence[int]) -> tuple[dict[str, Stream], Tensor]:
         """The streams of the distinct events, and each given event's row in them."""

@@ -24,7 +24,7 @@ groups:
     also: [greedy]
   - study: msrvtt-5k
     variants: [attention-k1-consensus, transformer-phrases, transformer-phrases-one, transformer-phrases-truth-one,
-               s2vt-long, s2vt-long-c20-l0.3, s2vt-long-control]
+               transformer-copy-random, s2vt-long, s2vt-long-c20-l0.3, s2vt-long-control]
   - study: youcook2-600
     variants: [advinf, attention-speech]
     also: [greedy]

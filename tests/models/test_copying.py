@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -22,11 +23,12 @@ NETWORKS = ["generator", "transformer"]
 WORDS = Vocabulary(["chop", "the", "now", "we", "need", "some", "thanks"])
 
 
-def cooking(speech, sentences):
+def cooking(speech, sentences, vectors=()):
     """A video for each event. The last eight are held out."""
     splits = ["train"] * (len(sentences) - 8) + ["val"] * min(8, len(sentences))
     videos = [Video(f"v{at}", (Event((text,)),), split=splits[at]) for at, text in enumerate(sentences)]
-    return EventSet(videos, {}, WORDS, 6, load_speech=lambda: speech, borrow_from="speech")
+    loaders = {"load_speech": lambda: speech, "load_word_vectors": lambda: vectors}
+    return EventSet(videos, {}, WORDS, 6, borrow_from="speech", **loaders)
 
 
 def unseen_foods():
@@ -55,7 +57,8 @@ def test_the_gate_mixes_the_softmax_with_the_attention_on_each_word():
     batch = batch_of(events)
     probabilities = model.read_logits(batch.inputs, batch.sentences).exp()
     chop, the, leek, _ = probabilities[0, batch.sentences.words[0]].tolist()
-    assert (chop, the, leek) == pytest.approx((1 / 55, 1 / 55 + 2 / 5, 2 / 5))
+    gate, slot = 11 / 15, 1 / 15  # the pointer weighs a slot by its word's 1 / 11 in the softmax, and the gate's by 1
+    assert (chop, the, leek) == pytest.approx((gate / 11, gate / 11 + 2 * slot, 2 * slot))
     assert_close(probabilities.sum(1), torch.ones(4))
 
 
@@ -65,6 +68,8 @@ def test_teacher_forcing_equals_stepping_through_each_event_alone(kind):
     speech = [["some leek"], [], ["now we need some kale and some leek"]]
     events = cooking(speech, ["chop the leek", "chop", "chop the kale leek now"])
     model = untrained(kind, events)
+    for biases in (model.biases.weight, model.repeat_bias):  # at 0, they would hide which words count as written
+        torch.nn.init.normal_(biases, std=0.3)
     batch = batch_of(events)
     targets = batch.sentences.words[batch.sentences.mask]
     together = model.read_logits(batch.inputs, batch.sentences).gather(1, targets[:, None])[:, 0]
@@ -90,6 +95,36 @@ def test_every_search_writes_words_that_training_never_saw(kind, tmp_path):
     for search in ("greedy", "beam", "sample"):
         said = Decoder(captioner, SelectorSettings(search=search)).describe(events, events.split("val"))
         assert [each[0].sentences[0] for each in said.values()] == [f"chop the food{at}" for at in range(64, 72)]
+
+
+def test_word_vectors_tell_which_unseen_word_to_copy(tmp_path):
+    """A food and a tool are said in either order, and the vocabulary has neither."""
+    chance = random.Random(0)
+    speech = [[" ".join(chance.sample([f"food{at}", f"tool{at}"], 2))] for at in range(72)]
+    vectors = {f"{kind}{at}": np.eye(2)[row] for row, kind in enumerate(["food", "tool"]) for at in range(72)}
+    events = cooking(speech, [f"chop the food{at}" for at in range(72)], vectors)
+    options = {"width": 16, "dropout": 0, "copy_words": 4, "epochs": 6, "learning_rate": 0.02, "batch_size": 8}
+    captioner = make_captioner("generator", options | {"choose_by": "cross-entropy"})
+    training = Training(lambda *task: fit(*task, 0, tmp_path), loss=cross_entropy, objective=ObjectiveSettings())
+    captioner.fit(events, training)
+    said = Decoder(captioner).describe(events, events.split("val"))
+    assert [each[0].sentences[0] for each in said.values()] == [f"chop the food{at}" for at in range(64, 72)]
+
+
+@pytest.mark.parametrize("kind", NETWORKS)
+def test_a_pretrained_embedding_keeps_the_distances_of_the_words_vectors(kind):
+    vectors = {"chop": np.array([1.0, 0]), "the": np.array([2.0, 0]), "now": np.array([0, 1.0])}
+    events = cooking([[]], ["chop"], vectors)
+    plain, pretrained = (
+        make_captioner(kind, {"width": 8, "pretrained_embedding": each}).untrained(events) for each in (False, True)
+    )
+    for before, after in ((plain.embedding, pretrained.embedding), (plain.output, pretrained.output)):
+        chop, the, now = after.weight[4:7, :7]  # seven words have seven components
+        assert_close(chop, the)
+        assert (chop - now).norm() > before.weight.std()
+        assert torch.equal(after.weight[7:], before.weight[7:])  # the words without a vector
+    with pytest.raises(InputError, match="has none for these words"):
+        make_captioner(kind, {"pretrained_embedding": True}).untrained(cooking([[]], ["chop"]))
 
 
 def test_a_reward_sees_the_copied_words(tmp_path):

@@ -139,7 +139,7 @@ def test_a_network_reads_the_phrases_of_speech_without_a_bank_and_so_does_its_sa
     model = Model(unit.save_model(tmp_path / "saved"))
     given = []
     describe = model._describe
-    model._describe = lambda decoder, events, spans: given.append(events) or describe(decoder, events, spans)
+    model._describe = lambda events, spans: given.append(events) or describe(events, spans)
     captioned = model.caption(tmp_path / "videos" / "d.mp4", [(0, 2), (2, 4)])
     assert given[0].auxiliary.phrases(0, 1) == unit.phrases(video, 0)
     assert [each.sentences for each in captioned.events] == [each.sentences for each in unit.predictions("test")["d"]]

@@ -33,10 +33,11 @@ if TYPE_CHECKING:
     from vcap_lib.training.losses import Loss
 
 type Weights = dict[str, Tensor]
-type Need = Literal["pictures", "features", "retrieved", "speech", "borrowed", "phrases", "training", "loss"]
+type Need = Literal["pictures", "features", "retrieved", "speech", "borrowed", "phrases", "vectors", "training", "loss"]
 """What a captioner reads of an event; whether it is fitted to the training split; and whether under a study's loss.
 
 "borrowed" is "retrieved" or "speech", as the study's `borrow_from` says. "phrases" come from the same text.
+"vectors" are the study's word vectors.
 """
 
 NETWORKS = {"generator": "Generator", "s2vt": "S2VT", "transformer": "Transformer"}  # by their files in `models`

@@ -36,7 +36,7 @@ from vcap_lib.training.captioning import (
 )
 from vcap_lib.training.loop import History
 from vcap_lib.training.losses import ClusterLoss
-from vcap_lib.training.networks import new_network, parameter_shapes, with_weights
+from vcap_lib.training.networks import new_network, parameter_shapes, start_from_word_vectors, with_weights
 from vcap_lib.training.rewards import Reward
 
 _ROWS_AT_ONCE = 2400
@@ -59,6 +59,8 @@ class NetworkCaptioner(Captioner):
             self.needs |= {"phrases"}
         if self.settings.copy_words:
             self.needs |= {"borrowed"}
+        if self.settings.copy_words or self.settings.pretrained_embedding:
+            self.needs |= {"vectors"}
 
     @classmethod
     def of(cls, network: Network) -> "NetworkCaptioner":
@@ -86,7 +88,10 @@ class NetworkCaptioner(Captioner):
         return parameter_shapes(partial(self.build, sizes))
 
     def untrained(self, events: EventSet) -> Network:
-        return new_network(f"the network {self}", partial(self.build, Sizes.of(events)), events, self.seed)
+        network = new_network(f"the network {self}", partial(self.build, Sizes.of(events)), events, self.seed)
+        if self.settings.pretrained_embedding:
+            start_from_word_vectors(network, events)
+        return network
 
     def fit(self, events: EventSet, training: Training) -> History:
         assert training.loss and training.objective

@@ -196,7 +196,8 @@ class Model:
         config = self._config
         k_aux = config.k_aux if config.borrow_from == "banks" else None
         events = file.events(spans, config.read, self._vocabulary, config.max_words, self._retriever, k_aux)
-        return replace(events, borrow_from=config.borrow_from)
+        vectors = partial(load_vectors, self._word_vectors)
+        return replace(events, load_word_vectors=vectors, borrow_from=config.borrow_from)
 
     def _with_speech(self, events: EventSet, lines: Sequence[Event], spans: Sequence[Span]) -> EventSet:
         """The events with the lines that are said in their spans, and with those lines' phrases if they are read."""

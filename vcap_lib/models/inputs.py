@@ -12,7 +12,7 @@ PHRASE_SLOTS = 15
 EARLIER_TOKENS = 128
 EMPTY, NOUN, VERB = range(3)
 BORROWED = "borrowed words"  # the name of their stream
-WORD_HASHES = 4096
+WORD_VECTOR_WIDTH = 300  # pretrained word vectors are cut or padded to this
 
 type State = dict[str, Tensor]
 """Every tensor has the same rows first, so a search can copy or drop hypotheses without knowing the model."""
@@ -34,11 +34,11 @@ class Stream:
 
 @dataclass(frozen=True)
 class Borrowed:
-    """The words that a network may copy, each tensor as (events, slots). The first slot holds the start token."""
+    """The words that a network may copy, in slots. The first slot holds the start token."""
 
-    words: Tensor  # where the vocabulary lacks a word, its size plus the word's first slot
-    hashes: Tensor  # of each word's spelling, below WORD_HASHES
-    weights: Tensor  # from 0 to 1
+    words: Tensor  # (events, slots); where the vocabulary lacks a word, its size plus the word's first slot
+    vectors: Tensor  # (events, slots, WORD_VECTOR_WIDTH), which tell what such a word means
+    weights: Tensor  # (events, slots), from 0 to 1
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ class NetworkSettings(TrainingSettings):
     steps: int = Field(default=10, ge=1, le=1000)
     max_words: int = Field(default=30, ge=1, le=MAX_WORDS)  # unless it is set, it grows to fit the training captions
     copy_words: int = Field(default=0, ge=0, le=1000)  # how many borrowed words it reads and may copy
+    pretrained_embedding: bool = False  # the embedding and the output layer start from the study's word vectors
     captions_per_event: PositiveInt = 1
     choose_by: Literal["METEOR", "CIDEr-D", "cross-entropy"] = "METEOR"
 

@@ -88,8 +88,7 @@ class Transformer(Network):
         self.projections = nn.ModuleList(StreamProjection(*each, width, dropout) for each in stream_widths.items())
         self.embedding = nn.Embedding(vocabulary_size, width)
         # What a token is and where it stands: a frame's step, a phrase's kind, an earlier or a present word's place.
-        places = max(3, settings.steps, settings.copy_words + 1)
-        self.frame_places = nn.Parameter(torch.zeros(len(stream_widths), places, width))
+        self.frame_places = nn.Parameter(torch.zeros(len(stream_widths), max(3, settings.steps), width))
         self.phrase_kinds = nn.Embedding(3, width)
         self.earlier_places = nn.Embedding(settings.context, width)
         self.word_places = nn.Embedding(settings.max_words + 1, width)

@@ -47,7 +47,7 @@ def export(pipeline: Pipeline, builder: Builder, variant: str, folder: Path) -> 
     for number, bank in enumerate(pipeline.banks if searches else []):
         files |= {f"{BANKS}/{number:03d}/{file.name}": file for file in builder.built(bank).folder.glob("part-*")}
     word_vectors = None
-    if reads_captions and settings.text.vectors:
+    if (reads_captions or "vectors" in needs) and settings.text.vectors:
         word_vectors = f"word-vectors-{Path(settings.text.vectors).name}"
         files[word_vectors] = pipeline.sources.path(settings.text.vectors)
 

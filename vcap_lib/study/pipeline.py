@@ -219,6 +219,7 @@ class Pipeline:
             speech=lambda: self.speech,
             borrow_from=self.borrow_from,
             noise=settings.supervision.noise if settings.supervision.captions else 0.0,
+            word_vectors=settings.text.vectors,
         )
         return self._with_phrases(events) if "phrases" in self.model.needs else events
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -10,6 +11,8 @@ from vcap_lib.base.errors import InputError
 from vcap_lib.event_set import EventSet
 from vcap_lib.models.inputs import BORROWED
 from vcap_lib.models.layers import StreamProjection
+from vcap_lib.models.network import Network
+from vcap_lib.text.vocabulary import SPECIAL
 
 MAX_PARAMETERS = 10**9  # training holds up to eleven copies, which is 44 GB
 
@@ -40,6 +43,20 @@ def new_network[N: nn.Module](what: str, build: Callable[[], N], events: EventSe
             module.mean.copy_(torch.from_numpy(stream.mean))
             module.scale.fill_(stream.scale)
     return network.to(best_device())
+
+
+@torch.no_grad()
+def start_from_word_vectors(network: Network, events: EventSet) -> None:
+    """Give the embedding and the output layer the principal components of the words' vectors, at their own scale."""
+    vectors = torch.from_numpy(np.stack([events.word_vector(word) for word in events.vocabulary.words]))
+    left, strengths, _ = torch.linalg.svd(vectors - vectors.mean(0), full_matrices=False)
+    if not strengths[0] > 0:
+        raise InputError("`pretrained_embedding` needs word vectors, and `text.vectors` has none for these words")
+    for layer in (network.embedding, network.output):
+        weights = layer.weight[len(SPECIAL) :, : len(strengths)]
+        components = (left * strengths)[:, : weights.shape[1]].to(weights.device)
+        has_vector = vectors.any(1).to(weights.device)
+        weights[has_vector] = (components * weights.std() / components.std())[has_vector]
 
 
 def with_weights[N: nn.Module](what: str, network: N, weights: Mapping[str, Tensor]) -> N:

@@ -26,6 +26,7 @@ from vcap_lib.models.settings import MAX_WORDS, NetworkSettings, TrainingSetting
 from vcap_lib.study.stages.events import EventStages
 from vcap_lib.study.stages.fitted import FittedStage
 from vcap_lib.study.stages.text import ClusterStage, training_events
+from vcap_lib.text.vectors import require_spacy_model
 from vcap_lib.text.vocabulary import split_words
 from vcap_lib.training.defaults import OF_NETWORKS, TrainingSize, network_defaults
 from vcap_lib.training.loop import History, Task, fit, kept_epoch
@@ -171,6 +172,8 @@ class CaptionerStage(TrainedStage, FittedStage):
         }
         if "borrowed" in self.needs:
             settings["borrow_from"] = events.borrow_from
+        if "vectors" in self.needs:
+            settings["vectors"] = sources.content(events.word_vectors)
         inputs = [*events.stages, self.outputs, *(losses.stages if losses else ())]
         if "retrieved" in self.needs:
             inputs.append(events.neighbours())
@@ -210,6 +213,8 @@ class CaptionerStage(TrainedStage, FittedStage):
         data = self.events.listing.sources.settings
         if "pictures" in self.captioner.needs and not (data.videos or data.demo):
             raise InputError(f"the captioner {self.captioner.name} looks at pictures, and there are no `data.videos`")
+        if "vectors" in self.needs and not self.events.word_vectors:
+            require_spacy_model()
         require_size(str(self), self._least_shapes())
         if self._start and self._layout() != self._start._layout():
             raise InputError(f"{self} cannot go on from {self._start}: it needs the same network, sizes and vocabulary")
@@ -274,6 +279,8 @@ class CaptionerStage(TrainedStage, FittedStage):
             events.load_neighbours = partial(refuse, "retrieved")
         if "speech" not in needs:
             events.load_speech = partial(refuse, "speech")
+        if "vectors" not in needs:
+            events.load_word_vectors = partial(refuse, "vectors")
 
     def load(self, builder: "Builder") -> Captioner:
         """The fitted captioner. Nothing here keeps it, as it can take gigabytes."""

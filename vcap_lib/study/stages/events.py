@@ -21,6 +21,7 @@ from vcap_lib.features.imported import check_rows, check_widths, import_features
 from vcap_lib.features.streams import Rows, StreamSettings, label_rows
 from vcap_lib.study.stages.features import FeatureStage
 from vcap_lib.study.stages.sources import Sources
+from vcap_lib.text.vectors import load_vectors
 from vcap_lib.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -240,6 +241,7 @@ class EventStages:
     phrases: "PhraseStage | SpokenPhraseStage | None" = None
     k_aux: int | None = None
     noise: float = 0.0  # on the vectors of captions without a video
+    word_vectors: str | None = None  # the study's file of them
 
     @property
     def stages(self) -> list[Stage | None]:
@@ -266,6 +268,7 @@ class EventStages:
             load_duration=self._duration,
             load_neighbours=partial(self._neighbours, builder),
             load_speech=lambda: builder.built(self.speech()).lines(self.listing.videos),
+            load_word_vectors=lambda: load_vectors(self.listing.sources.file(self.word_vectors)),
             borrow_from=self.borrow_from,
         )
 
