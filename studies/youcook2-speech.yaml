@@ -23,7 +23,16 @@ generator:
    context_from: 20, choose_by: cross-entropy, validate_every: 2}
 
 variants:
-  best:
+  copy:
+    description: The LSTM reads and may copy the speech.
     generator: {copy_words: 120, pretrained_embedding: true}
+    selector: greedy
+  best:
+    extends: copy
+    description: copy, trained further on the CIDEr-D of its own samples.
+    init_from: copy
+    objective: {name: self-critical}
+    generator: {dropout: 0.0, learning_rate: 0.0004, warmup: 0.2, decay: 0.85, epochs: 8, validate_every: 1,
+                choose_by: CIDEr-D}
     selector: consensus
     selectors: {consensus: {temperature: 0.8}}
