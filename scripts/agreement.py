@@ -1,4 +1,9 @@
-"""Rebuild the table in docs/scoring.md of how far each metric agrees with people's ratings."""
+"""Rebuild the table in docs/scoring.md of how far each metric agrees with people's ratings.
+
+The data folder holds activitynet/val_1.json and val_2.json, and in judgements/ the files MSVD-Eval.json,
+flickr8k/ExpertAnnotations.txt, flickr8k/Flickr8k.token.txt, factvc/activitynet.json and, for facts.py,
+hat-trainval.json.
+"""
 
 import argparse
 import re

@@ -1,6 +1,11 @@
 """A video file as a player shows it: its track, its clock and its colours. It needs PyAV.
 
 `play` decodes every frame. `listed_frames` gives the same times and pictures, and seeks to those that are asked for.
+
+The track is the default one, or else FFmpeg's choice, and never a cover picture. Times count from where a player
+starts, and run on where the clock goes back or skips more than an hour (10 s in an MPEG stream). The length is
+the end of the last frame, whatever the header says. HDR is mapped to BT.709 and clipped above 1,000 nits. Damage in a
+stretch that seeking skips goes unreported.
 """
 
 import heapq
