@@ -59,8 +59,9 @@ variants:
   s2vt-soft: {loss: {lam: 1.0}}
   s2vt-long:
     extends: s2vt
-    s2vt: {width: 256, dropout: 0.3, captions_per_event: 20, batch_size: 32, learning_rate: 0.003, decay_every: 3,
-           epochs: 100, patience: 4, min_gain: 0}
+    description: The same S2VT, with a slower decay, until five epochs together gain less than 0.002 on validation.
+    s2vt: {captions_per_event: 10, batch_size: 32, learning_rate: 0.008, decay_every: 2, epochs: 100, patience: 5,
+           min_gain: 0.002}
   s2vt-long-c20-l0.3: {extends: s2vt-long, baseline: s2vt-long, loss: {name: cluster}}
   s2vt-long-control: {extends: s2vt-long, baseline: s2vt-long, loss: {name: control}}
   transformer:
