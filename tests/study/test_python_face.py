@@ -204,3 +204,9 @@ def test_a_sweep_chooses_among_functions(walls):
     data = DATA | {"val": DATA["test"], "same_videos_in_val_and_test": True}
     table = Study({"data": data, "captioner": look, "sweep": {"captioner": [lambda event: ["a wall"], look]}}).run()
     assert list(table[table["split"] == "test"]["variant"]) == ["look", "look@captioner=look"]
+
+
+def test_a_built_in_study_keeps_its_data_folder_when_one_file_is_given_by_its_whole_path(tmp_path, monkeypatch):
+    monkeypatch.setenv("VCAP_DATA", str(tmp_path / "data"))
+    (tmp_path / "fold.json").write_text("{}")
+    assert Study("msrvtt-5k", settings=[f"data.annotations={tmp_path}/fold.json"]).data == tmp_path / "data"

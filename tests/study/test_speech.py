@@ -157,3 +157,16 @@ def test_a_study_without_streams_trains_on_speech_and_its_model_captions_a_file(
     assert [each.sentences for each in captioned.events] == [each.sentences for each in unit.predictions("test")["d"]]
     with pytest.raises(InputError, match="the visual discriminator needs features"):
         unit.predictions("test", "hybrid")
+
+
+def test_a_copying_model_carries_its_word_vectors_and_is_trained_again_when_they_change(tmp_path):
+    (tmp_path / "subs").mkdir()
+    (tmp_path / "subs" / "a.srt").write_text(SRT.format("see the dog run", "and now the cat"))
+    study = filmed_study(tmp_path, "subs")
+    saved = study.unit("transformer-copy").save_model(tmp_path / "saved")
+    assert (saved / "word-vectors-glove.txt").read_text() == (tmp_path / "glove.txt").read_text()
+
+    (tmp_path / "other.txt").write_text("dog 1 0\ncat 0 1\n")
+    for variant, is_same in (("transformer", True), ("transformer-copy", False)):
+        first, other = (study.unit(variant, 0, changes) for changes in ({}, {"text.vectors": "other.txt"}))
+        assert (first._pipeline.captioner.key == other._pipeline.captioner.key) == is_same

@@ -129,7 +129,8 @@ class Study:
         if given:
             return Path(given).expanduser().resolve()
         beside = any((self.file.parent / name).exists() for name in self.settings.data.text_files())
-        return self.file.parent if beside else Path(os.environ.get("VCAP_DATA") or ".").resolve()
+        is_built_in = self.reference == self.name  # an absolute path among its settings would pass for one beside it
+        return self.file.parent if beside and not is_built_in else Path(os.environ.get("VCAP_DATA") or ".").resolve()
 
     def _find(self, name: str) -> Path:
         places = [folder / Path(name).expanduser() for folder in (self.data, self.file.parent, Path.cwd())]
