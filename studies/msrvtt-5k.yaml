@@ -84,6 +84,17 @@ variants:
     retrieval: {pool: 20}
     selector: expected
     decoding: {samples: 400}
+  best-copy:
+    extends: transformer-copy
+    description: transformer-copy with best's banks and selector. It gets one more epoch, on the words of those banks.
+    baseline: best
+    init_from: transformer-copy
+    transformer: {epochs: 1, learning_rate: 0.0003, warmup: 0.2}
+    banks:
+      - training_events: true
+      - captions: msrvtt-text/train_captions.tsv
+    selector: expected
+    decoding: {samples: 400}
   best-clips:
     extends: advinf
     description: best without the captions of other clips. It learns from the training clips alone.

@@ -35,4 +35,4 @@ variants:
     generator: {dropout: 0.0, learning_rate: 0.0004, warmup: 0.2, decay: 0.85, epochs: 8, validate_every: 1,
                 choose_by: CIDEr-D}
     selector: consensus
-    selectors: {consensus: {temperature: 0.8}}
+    selectors: {consensus: {temperature: 1.1}}

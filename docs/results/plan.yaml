@@ -32,7 +32,12 @@ groups:
     variants: [copy-speech, copy-both]
   - study: youcook2-speech
     variants: [best]
+    also: [greedy]
+    seeds: [0]
     captions: [0]
+  - study: youcook2-speech
+    variants: [copy]
+    seeds: [0]
   - study: msrvtt-5k
     variants: [attention-k1-consensus-all, attention-k1-random-all, attention-k1-conceptual, s2vt-shuffled, s2vt-soft,
                transformer-phrases-truth, transformer-cluster, transformer-captions]
@@ -50,6 +55,8 @@ groups:
     variants: [best]
     also: [greedy]
     captions: [0]
+  - study: msrvtt-5k
+    variants: [best-copy]
   - study: msrvtt-5k
     variants: [retrieval]
     seeds: [0]  # nothing in it is random
