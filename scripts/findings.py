@@ -15,8 +15,8 @@ from vcap_lib.figures import interval_figure, save_figure
 
 SCORES = {"BLEU-4": ".1f", "METEOR": ".1f", "CIDEr-D": ".1f", "SBERT": ".1f", "Length": ".1f"}
 COLUMNS = SCORES | {"Vocabulary": ".0f", "Seen": ".0%"}
-MAIN_SYSTEMS = ["advinf", "attention-k1", "attention-k1-all", "s2vt", "s2vt-long", "transformer", "transformer-copy"]
-MAIN_SYSTEMS += ["transformer-self-critical", "retrieval", "best", "best+greedy", "faulkner-lstm-ve"]
+MAIN_SYSTEMS = ["advinf", "attention-k1", "s2vt", "s2vt-long", "transformer", "transformer-copy", "copy"]
+MAIN_SYSTEMS += ["transformer-self-critical", "retrieval", "best", "best-copy", "best+greedy", "faulkner-lstm-ve"]
 DECIMALS = {"CIDEr-D": 1, "METEOR": 2, "SBERT": 2, "RE-4": 3, "Fact-P": 1, "Fact-R": 1}
 BESIDE = {  # by the metric of a question's verdicts, the columns of its table
     "CIDEr-D": ["CIDEr-D", "METEOR", "SBERT"],
