@@ -29,6 +29,7 @@ generator:
 variants:
   # Every training clip has its video here, so there are no captions to add. This is msrvtt-5k's `best-clips`.
   best: {supervision: null, text: null, generator: null, banks: [{training_events: true}]}
+  best-copy: null
   packaged: null
   attention-k1-conceptual: null
   transformer-captions: null

@@ -103,7 +103,8 @@ def test_the_prompt_holds_each_event_s_speech_and_never_vcap_s_own_captions(tmp_
         prompts.clear()
         model.caption(video, [(0, 2), (2, 4)], speech=True)
         model.caption(video, [(0, 2)])
-    assert ["mended words" in each for each in prompts] == [True, False, False]
+    has_speech = ["mended words" in each for each in prompts]
+    assert sorted(has_speech[:2]) == [False, True] and has_speech[2:] == [False]  # events are asked side by side
     assert not any("Music" in each for each in prompts)
 
 
