@@ -93,7 +93,7 @@ def test_the_prompt_holds_each_event_s_speech_and_never_vcap_s_own_captions(tmp_
         return completion("A red wall.")
 
     with serving(answer) as server:
-        model = Model("any", endpoint=server.url)
+        model = Model("any", endpoint=server.url, concurrency=1)  # so that its requests arrive in order
         command = ["caption", video, "--model", "any", "--endpoint", server.url, "--events", "whole", "--speech"]
         for words in ("first words", "mended words", "mended words"):
             (tmp_path / "clip.en.srt").write_text(SRT.format(words))
@@ -103,8 +103,7 @@ def test_the_prompt_holds_each_event_s_speech_and_never_vcap_s_own_captions(tmp_
         prompts.clear()
         model.caption(video, [(0, 2), (2, 4)], speech=True)
         model.caption(video, [(0, 2)])
-    has_speech = ["mended words" in each for each in prompts]
-    assert sorted(has_speech[:2]) == [False, True] and has_speech[2:] == [False]  # events are asked side by side
+    assert ["mended words" in each for each in prompts] == [True, False, False]
     assert not any("Music" in each for each in prompts)
 
 

@@ -204,7 +204,7 @@ class Model:
         said = [lines_in(lines, *span) for span in spans]
         events = replace(events, load_speech=lambda: said)
         if self._config.k_aux and self._config.borrow_from == "speech":
-            vectors = load_vectors(self._word_vectors)
+            vectors = events.load_word_vectors()
             return replace(events, auxiliary=spoken_text(said, self._vocabulary.words, vectors))
         return events
 

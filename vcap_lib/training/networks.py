@@ -52,10 +52,11 @@ def start_from_word_vectors(network: Network, events: EventSet) -> None:
     left, strengths, _ = torch.linalg.svd(vectors - vectors.mean(0), full_matrices=False)
     if not strengths[0] > 0:
         raise InputError("`pretrained_embedding` needs word vectors, and `text.vectors` has none for these words")
+    has_vector = vectors.any(1).to(network.output.weight.device)
+    all_components = (left * strengths).to(has_vector.device)
     for layer in (network.embedding, network.output):
         weights = layer.weight[len(SPECIAL) :, : len(strengths)]
-        components = (left * strengths)[:, : weights.shape[1]].to(weights.device)
-        has_vector = vectors.any(1).to(weights.device)
+        components = all_components[:, : weights.shape[1]]
         weights[has_vector] = (components * weights.std() / components.std())[has_vector]
 
 
