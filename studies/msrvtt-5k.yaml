@@ -55,7 +55,7 @@ variants:
   transformer-phrases-one: {extends: transformer-phrases, retrieval: {captions: one}}
   transformer-phrases-truth: {extends: transformer-phrases, retrieval: {order: truth}}
   transformer-phrases-truth-one: {extends: transformer-phrases, retrieval: {order: truth, captions: one}}
-  transformer-copy-random: {extends: transformer-copy, retrieval: {order: random}}
+  transformer-copy: {selector: interpolated}
   s2vt-soft: {loss: {lam: 1.0}}
   s2vt-long:
     extends: s2vt

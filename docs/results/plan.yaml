@@ -18,13 +18,16 @@ groups:
     captions: [0]
   - study: msrvtt-5k
     variants: [transformer-copy]
+    also: [greedy]
     seeds: *five
+  - study: msrvtt-5k
+    variants: [transformer-ngrams]
   - study: msrvtt-5k
     variants: [attention-k1]
     also: [greedy]
   - study: msrvtt-5k
     variants: [attention-k1-consensus, transformer-phrases, transformer-phrases-one, transformer-phrases-truth-one,
-               transformer-copy-random, s2vt-long, s2vt-long-c20-l0.3, s2vt-long-control]
+               s2vt-long, s2vt-long-c20-l0.3, s2vt-long-control]
   - study: youcook2-600
     variants: [advinf, attention-speech]
     also: [greedy]

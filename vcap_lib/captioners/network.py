@@ -16,14 +16,15 @@ from vcap_lib.base.plugins import PartName, look_up
 from vcap_lib.base.settings import validated
 from vcap_lib.captioners.base import Captioner, Sizes, Training, Weights
 from vcap_lib.decoding.decoder import Decoder, inputs_after
+from vcap_lib.decoding.interpolation import count_ngrams, interpolated
 from vcap_lib.decoding.sampling import event_draws, greedy, sample
 from vcap_lib.decoding.searches import Candidates, Search, beam, with_sentences
 from vcap_lib.evaluation.java import shared_meteor
 from vcap_lib.evaluation.scoring import score
 from vcap_lib.event_set import EventSet
 from vcap_lib.models.copying import Copying
-from vcap_lib.models.inputs import Words
-from vcap_lib.models.network import Network
+from vcap_lib.models.inputs import State, Words
+from vcap_lib.models.network import Network, Stepper
 from vcap_lib.models.settings import NetworkSettings
 from vcap_lib.text.phrases import dangling_share
 from vcap_lib.text.vocabulary import START
@@ -160,19 +161,24 @@ class NetworkCaptioner(Captioner):
         network = self.network.eval()
         device = network.output.weight.device
         earlier_words = [[tuple(events.vocabulary.encode(each)) for each in said] for said in earlier]
+        ngrams = count_ngrams(map(events.neighbours.pool, numbers), events.vocabulary) if search.interpolate else None
+
+        def searched(model: Stepper, state: State) -> tuple[Stepper, State]:
+            return interpolated(model, state, ngrams, search.interpolate) if ngrams else (model, state)
+
         with mixed_precision(device):
             inputs = inputs_after(events, numbers, earlier_words, network.copy_words)
             state = network.start(network.encode(inputs), context)
             if search.name == "greedy":
-                found = greedy(network, state, events.max_words)
+                found = greedy(*searched(network, state), events.max_words)
             elif search.name == "beam":
-                found = beam(network, state, search.beam, events.max_words, search.normalise)
+                found = beam(*searched(network, state), search.beam, events.max_words, search.normalise)
             else:
                 videos = list(map(events.seed_name, numbers))
                 position = events.position_of[numbers[0]]
                 draws = event_draws(search.seed, videos, position, (search.samples, events.max_words + 1))
-                found = sample(*network.for_sampling(state), draws.to(device), search.temperature)
-            found = with_sentences(found, network, state, extra)
+                found = sample(*searched(*network.for_sampling(state)), draws.to(device), search.temperature)
+            found = with_sentences(found, *searched(network, state), extra)
         return _spelt(found, events, numbers, network.copy_words) if network.copy_words else found
 
 

@@ -55,7 +55,8 @@ class Decoder:
 
     @property
     def search(self) -> Search:
-        return Search(name=self.selector.search, seed=self.seed, **dict(self.settings))
+        selector = self.selector
+        return Search(name=selector.search, seed=self.seed, interpolate=selector.interpolate, **dict(self.settings))
 
     @property
     def weights(self) -> Mapping[PartName, float]:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from vcap_lib.decoding.searches import Candidates, collect, next_word_scores
 from vcap_lib.models.inputs import State, gather
-from vcap_lib.models.network import Network, Stepper
+from vcap_lib.models.network import Stepper
 from vcap_lib.text.vocabulary import END, START
 
 _BLOCK = 64
@@ -21,7 +21,7 @@ def event_draws(seed: int, videos: Sequence[str], position: int, shape: tuple[in
     return torch.from_numpy(np.stack([generator.random(shape, np.float32) for generator in generators]))
 
 
-def greedy(model: Network, state: State, max_words: int) -> Candidates:
+def greedy(model: Stepper, state: State, max_words: int) -> Candidates:
     rows = next(iter(state.values()))
     return sample(model, state, torch.zeros(len(rows), 1, max_words + 1, device=rows.device), 0)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from vcap_lib.base.settings import Settings
 from vcap_lib.models.inputs import Sentences, State, Words, gather
-from vcap_lib.models.network import Network, Stepper
+from vcap_lib.models.network import Stepper
 from vcap_lib.text.vocabulary import END, PAD, START, UNKNOWN
 
 type SearchName = Literal["greedy", "beam", "sample"]
@@ -28,6 +28,7 @@ class Search(DecodingSettings):
 
     name: SearchName
     seed: int
+    interpolate: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def next_word_scores(model: Stepper, state: State, position: int, max_words: int
     return scores
 
 
-def beam(model: Network, state: State, size: int, max_words: int, normalise: bool = False) -> Candidates:
+def beam(model: Stepper, state: State, size: int, max_words: int, normalise: bool = False) -> Candidates:
     """The sentences that finish in a beam of `size`. A finished sentence leaves its place to the others.
 
     The search ends when no prefix can beat the best of them: in total or, with `normalise`, per token.
@@ -89,7 +90,7 @@ def beam(model: Network, state: State, size: int, max_words: int, normalise: boo
     return collect(finished)
 
 
-def with_sentences(found: Candidates, model: Network, state: State, given: Sequence[Sequence[Words]]) -> Candidates:
+def with_sentences(found: Candidates, model: Stepper, state: State, given: Sequence[Sequence[Words]]) -> Candidates:
     """`found` and each event's `given` sentences. The model reads them, so they too have a probability and a state."""
     assert found.hidden is not None
     known = set(zip(found.event.tolist(), found.words, strict=True))

@@ -20,14 +20,19 @@ class SelectorSettings(Settings):
     weights: dict[PartName, float] = {}
     temperature: float | None = Field(default=None, ge=0)
     borrow: int = Field(default=0, ge=0, le=100)
+    interpolate: float = Field(default=0.0, ge=0, lt=1)  # the weight of the retrieved captions' n-grams
 
     @property
-    def reads_pool(self) -> bool:
+    def _scores_by_pool(self) -> bool:
         return bool(self.borrow or self.weights.get("agreement") or self.weights.get("expected"))
 
     @property
+    def reads_pool(self) -> bool:
+        return self._scores_by_pool or bool(self.interpolate)
+
+    @property
     def needs_frequencies(self) -> bool:
-        return self.reads_pool or "consensus" in self.weights
+        return self._scores_by_pool or "consensus" in self.weights
 
 
 @dataclass(frozen=True)

@@ -225,6 +225,8 @@ class EarlierResults:
         beam = [decoding.beam, "normalised"] if decoding.normalise else decoding.beam
         search = {"greedy": None, "beam": beam, "sample": [decoding.samples, decoding.temperature]}[selector.search]
         settings = [selector.search, search, selector.weights, selector.borrow, stage.split]
+        if selector.interpolate:
+            settings.append(selector.interpolate)  # which no release has stored
         pooled = events.pooled if stage.captioner.losses or isinstance(events.pooled, ProposalStage) else None
         scorers = [*stage.discriminators.values(), stage.frequencies, stage.neighbours]
         return self._hashed(

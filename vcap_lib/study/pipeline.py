@@ -302,6 +302,8 @@ class Pipeline:
         if name not in self.settings.selectors:
             raise unknown("selector", name, self.settings.selectors)
         selector = self.settings.selectors[name]
+        if selector.interpolate and "loss" not in self.model.needs:
+            raise InputError(f"the selector {name} interpolates each next word, so it needs a word-by-word network")
         weights = {scorer: weight for scorer, weight in selector.weights.items() if weight}
         if "pairwise" in weights and not self.sources.has_paragraphs:
             del weights["pairwise"]

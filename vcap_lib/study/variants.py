@@ -19,6 +19,7 @@ _HYBRID = {"visual": 0.8, "language": 0.2, "pairwise": 1.0}
 SELECTORS: dict[str, dict[str, Any]] = {
     "greedy": {"search": "greedy"},
     "beam": {"search": "beam"},
+    "interpolated": {"search": "greedy", "interpolate": 0.25},
     "random": {"weights": {"random": 1.0}},
     "longest": {"weights": {"length": 1.0}},
     "likeliest": {"weights": {"likelihood": 1.0}},
@@ -41,6 +42,13 @@ def cell_name(clusters: int, lam: float) -> str:
 
 _FINE_TUNING = {"epochs": 6, "batch_size": 16, "learning_rate": 1e-4, "warmup": 0.2, "decay": 0.8, "decay_every": 3}
 _FINE_TUNING |= {"captions_per_event": 1, "dropout": 0.0, "validate_every": 1}
+
+_WITH_TRAINING_EVENTS: dict[str, Any] = {
+    "extends": "transformer",
+    "banks": [{"training_events": True}],
+    "retrieval": {"query": "mean", "pool": 15, "centre": True},
+    "baseline": "transformer",
+}
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "advinf": {"generator": {"fusion": "none"}},
@@ -71,13 +79,8 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "retrieval": {"order": "consensus"},
         "baseline": "transformer",
     },
-    "transformer-copy": {
-        "extends": "transformer",
-        "transformer": {"copy_words": 20},
-        "banks": [{"training_events": True}],
-        "retrieval": {"query": "mean", "pool": 15, "centre": True},
-        "baseline": "transformer",
-    },
+    "transformer-copy": _WITH_TRAINING_EVENTS | {"transformer": {"copy_words": 20}},
+    "transformer-ngrams": _WITH_TRAINING_EVENTS | {"selector": "interpolated"},
     "transformer-cluster": {"extends": "transformer", "loss": {"name": "cluster"}, "baseline": "transformer"},
     **{
         f"{variant}-self-critical": {
@@ -142,6 +145,7 @@ DESCRIPTIONS = {
     "transformer": "A Transformer in place of the LSTM.",
     "transformer-phrases": "The Transformer, which also reads the retrieved phrases, ordered by consensus.",
     "transformer-copy": "The Transformer, which reads and may copy the most telling words of similar training events.",
+    "transformer-ngrams": "The Transformer, interpolated with the n-grams of similar training events' captions.",
     "transformer-cluster": "The Transformer, trained with the word-cluster loss.",
     **{
         f"{name}-self-critical": f"{name}, trained further on the CIDEr-D of its own samples."

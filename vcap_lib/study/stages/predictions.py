@@ -61,6 +61,7 @@ class PredictionStage(Stage):
             "search": {"name": selector.search, **self.decoding.model_dump(include=read)},
             "weights": selector.weights,
             "borrow": selector.borrow,
+            "interpolate": selector.interpolate,
             "siglip": events.listing.sources.backbone(text_tower)
             if text_tower and "siglip" in selector.weights
             else None,
