@@ -29,13 +29,23 @@ def folder(study, tmp_path_factory):
     return study.unit("advinf").save_model(tmp_path_factory.mktemp("model"))
 
 
-@pytest.mark.parametrize("variant", ["advinf", "attention-k1-sim", "s2vt", "transformer-phrases", "best", "retrieval"])
+@pytest.mark.parametrize(
+    "variant", ["advinf", "attention-k1-sim", "s2vt", "transformer-phrases", "transformer-ngrams", "best", "retrieval"]
+)
 def test_a_saved_model_says_of_a_file_what_its_study_said_of_the_features(study, tmp_path, variant):
     unit = study.unit(variant, 0, {"selector": "expected"} if variant == "retrieval" else None)
     model = Model(unit.save_model(tmp_path / "saved").rename(tmp_path / "moved"))
     for video in unit.videos("test"):
         said = model.caption(unit.file(video), [(event.start, event.end) for event in video.events])
         assert [event.sentences for event in said.events] == [e.sentences for e in unit.predictions("test")[video.id]]
+
+
+def test_interpolation_changes_the_captions_of_the_same_network_and_needs_a_network(study):
+    mixed = study.unit("transformer-ngrams")
+    assert mixed.history().equals(study.unit("transformer").history())
+    assert mixed.predictions("test") != mixed.predictions("test", "greedy")
+    with pytest.raises(InputError, match="needs a word-by-word network"):
+        study.unit("retrieval", 0, {"selector": "interpolated"}).predictions()
 
 
 @pytest.mark.parametrize(

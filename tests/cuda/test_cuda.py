@@ -38,7 +38,8 @@ def test_the_gpu_gives_the_cpu_s_loss_and_gradients(kind):
 @pytest.mark.parametrize("captioner", CAPTIONERS)
 def test_every_selector_captions_every_event(study_file, tmp_path, captioner):
     unit = Study(study_file, out=tmp_path / "run").unit("best", 0, CAPTIONERS[captioner] | {"selectors.best.borrow": 2})
-    for selector in ("greedy", "beam", "likeliest", "random", "hybrid", "consensus", "best"):
+    of_networks = [] if captioner == "function" else ["interpolated"]
+    for selector in ("greedy", "beam", "likeliest", "random", "hybrid", "consensus", "best", *of_networks):
         said = unit.predictions("val", selector)
         assert [len(said[video.id]) for video in unit.videos("val")] == [len(v.events) for v in unit.videos("val")]
     assert all(each.is_cuda for each in unit.discriminator("pairwise").parameters())
