@@ -18,10 +18,10 @@ COLUMNS = SCORES | {"Vocabulary": ".0f", "Seen": ".0%"}
 MAIN_SYSTEMS = ["advinf", "attention-k1", "s2vt", "s2vt-long", "transformer", "transformer-copy", "copy"]
 MAIN_SYSTEMS += ["transformer-self-critical", "retrieval", "best", "best-copy", "best+greedy", "faulkner-lstm-ve"]
 DECIMALS = {"CIDEr-D": 1, "METEOR": 2, "SBERT": 2, "RE-4": 3, "Fact-P": 1, "Fact-R": 1}
-BESIDE = {  # by the metric of a question's verdicts, the columns of its table
-    "CIDEr-D": ["CIDEr-D", "METEOR", "SBERT"],
-    "RE-4": ["RE-4", "CIDEr-D", "METEOR"],
-    "Fact-P": ["Fact-P", "Fact-R", "CIDEr-D"],
+BESIDE = {  # by the metric of a question's verdicts, the other columns of its table
+    "CIDEr-D": ["METEOR", "SBERT"],
+    "RE-4": ["CIDEr-D", "METEOR"],
+    "Fact-P": ["Fact-R", "CIDEr-D"],
 }
 
 
@@ -60,6 +60,11 @@ def with_interval(gain: Estimate, places: int) -> str:
     return f"{signed(gain.value, places)} ({signed(gain.low, places)}, {signed(gain.high, places)})"
 
 
+def with_mark(gain: Estimate, places: int) -> str:
+    """A dagger stands for an interval that excludes 0."""
+    return signed(gain.value, places) + ("†" if gain.low * gain.high > 0 else "")
+
+
 def markdown(header: list[str], rows: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
 
@@ -83,14 +88,15 @@ def verdict_table(found: Outcomes) -> str:
 
 def question_table(comparisons: list[Comparison], found: Outcomes) -> str:
     """Of those that are finished."""
-    metrics = BESIDE[comparisons[0].metric]
+    main = comparisons[0].metric
     rows = []
     for each in (each for each in comparisons if each in found):
         outcome = found[each]
-        gains = [with_interval(outcome.gains[name], DECIMALS[name]) for name in metrics]
+        gains = [with_interval(outcome.gains[main], DECIMALS[main])]
+        gains += [with_mark(outcome.gains[name], DECIMALS[name]) for name in BESIDE[main]]
         length = signed(outcome.gains["Length"].value, 1)
         rows.append([each.system, each.against, str(outcome.seeds), *gains, length, verdict_cell(each, outcome)])
-    return markdown(["System", "Against", "Seeds", *metrics, "Length", "Verdict"], rows)
+    return markdown(["System", "Against", "Seeds", main, *BESIDE[main], "Length", "Verdict"], rows)
 
 
 def score_table(archive: Archive, study: str) -> str:

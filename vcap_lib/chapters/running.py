@@ -209,7 +209,8 @@ class RunWithChapters(Run):
                     parameters,
                     progress_bar=False,
                     request_save_on_cell_execute=False,
-                    extra_arguments=["--log-level=ERROR"],
+                    # Shutting a kernel down interrupts it, which on a busy machine it logs as an error.
+                    extra_arguments=["--log-level=CRITICAL"],
                 )
         except papermill.PapermillExecutionError as error:
             if error.ename in ("InputError", "OSError"):
