@@ -43,10 +43,8 @@ QUESTIONS: dict[str, list[Comparison]] = {
     "phrases": [
         Comparison(THESIS_ALL, "advinf", primary=True),
         Comparison(THESIS, "advinf"),
-        Comparison(f"{THESIS}-conceptual", "advinf"),
         Comparison(f"{THESIS}-consensus", "advinf"),
         Comparison(f"{THESIS}-consensus-all", "advinf"),
-        Comparison(f"{THESIS}-consensus-all", f"{THESIS}-random-all"),
         *(Comparison(f"transformer-phrases{kind}", "transformer") for kind in ("-truth", "-truth-one", "", "-one")),
     ],
     "copy": [
@@ -67,12 +65,8 @@ QUESTIONS: dict[str, list[Comparison]] = {
     "loss": [
         Comparison(PAPER, "s2vt", primary=True),
         Comparison(PAPER, "s2vt-control", primary=True),
-        Comparison(PAPER, "s2vt-shuffled"),
-        Comparison("s2vt-control", "s2vt"),
-        Comparison("s2vt-soft", "s2vt"),
         Comparison("s2vt-long-c20-l0.3", "s2vt-long"),
         Comparison("s2vt-long-c20-l0.3", "s2vt-long-control"),
-        Comparison("transformer-cluster", "transformer"),
     ],
     "helps": [
         Comparison("transformer+consensus", "transformer", primary=True),
@@ -80,6 +74,14 @@ QUESTIONS: dict[str, list[Comparison]] = {
         Comparison("transformer-captions", "transformer"),
         *(Comparison("best", name) for name in ("best+greedy", "retrieval", "faulkner-lstm-ve")),
         Comparison("vlm-retrieved", "vlm", study=WITH_VIDEOS),
+    ],
+    "only in the plot": [
+        Comparison(f"{THESIS}-conceptual", "advinf"),
+        Comparison(f"{THESIS}-consensus-all", f"{THESIS}-random-all"),
+        Comparison(PAPER, "s2vt-shuffled"),
+        Comparison("s2vt-control", "s2vt"),
+        Comparison("s2vt-soft", "s2vt"),
+        Comparison("transformer-cluster", "transformer"),
     ],
     "truth": [
         Comparison(name, "transformer", study=TRUTH, metric="Fact-P")
