@@ -224,7 +224,7 @@ class EarlierResults:
         selector, decoding, events = stage.selector, stage.decoding, stage.events
         beam = [decoding.beam, "normalised"] if decoding.normalise else decoding.beam
         search = {"greedy": None, "beam": beam, "sample": [decoding.samples, decoding.temperature]}[selector.search]
-        settings = [selector.search, search, selector.weights, selector.borrow, stage.split]
+        settings: list[Any] = [selector.search, search, selector.weights, selector.borrow, stage.split]
         if selector.interpolate:
             settings.append(selector.interpolate)  # which no release has stored
         pooled = events.pooled if stage.captioner.losses or isinstance(events.pooled, ProposalStage) else None
