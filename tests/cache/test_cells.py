@@ -52,13 +52,13 @@ def test_settings_that_a_function_also_writes_to_are_in_its_key(cell):
 def test_an_own_module_s_variables_and_the_code_behind_an_object_are_in_the_key(cell, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    (tmp_path / "own_words.py").write_text("WORD = 'dog'\ndef say(event, count): return ['dog'] * count")
-    cell("import own_words\ndef describe(event): return [own_words.WORD]")
-    assert CellPart(cell("describe")) != CellPart(cell("own_words.WORD = 'cat'\ndescribe"))
+    (tmp_path / "own_state.py").write_text("WORD = 'dog'\ndef say(event, count): return ['dog'] * count")
+    cell("import own_state\ndef describe(event): return [own_state.WORD]")
+    assert CellPart(cell("describe")) != CellPart(cell("own_state.WORD = 'cat'\ndescribe"))
 
-    before = CellPart(partial(cell("own_words.say"), count=2))
-    (tmp_path / "own_words.py").write_text("def say(event, count): return ['cat'] * count")
-    assert CellPart(partial(importlib.reload(cell("own_words")).say, count=2)) != before
+    before = CellPart(partial(cell("own_state.say"), count=2))
+    (tmp_path / "own_state.py").write_text("def say(event, count): return ['cat'] * count")
+    assert CellPart(partial(importlib.reload(cell("own_state")).say, count=2)) != before
 
 
 def test_a_constant_from_before_an_edit_is_not_taken_for_the_edited_one(cell, tmp_path, monkeypatch):
